@@ -1,0 +1,16 @@
+/** A failure whose message is written for the user. It is shown without a stack trace. */
+export class UserError extends Error {}
+
+/** The command line or request itself is wrong: exit code 2, HTTP 400. */
+export class UsageError extends UserError {}
+
+/** What was asked for does not exist: HTTP 404. */
+export class NotFoundError extends UserError {}
+
+/** A stated limit is reached, and the same request may succeed later: HTTP 429. */
+export class BacklogError extends UserError {}
+
+export function messageOf(error: unknown): string {
+  if (error instanceof AggregateError && !error.message) return error.errors.map(messageOf).join("; ");
+  return error instanceof Error ? error.message : String(error);
+}

@@ -1,0 +1,28 @@
+export const SECOND = 1000;
+export const MINUTE = 60 * SECOND;
+export const HOUR = 60 * MINUTE;
+export const DAY = 24 * HOUR;
+
+/** An instant as ISO text in UTC, with milliseconds only when there are some. */
+export function iso(instant: number): string {
+  return new Date(instant).toISOString().replace(".000Z", "Z");
+}
+
+const UNITS = [
+  ["d", DAY],
+  ["h", HOUR],
+  ["m", MINUTE],
+  ["s", SECOND],
+  ["ms", 1],
+] as const;
+
+/** A duration as task files write it, such as `1h30m`, cut to its `parts` largest units. */
+export function formatDuration(ms: number, parts: number = UNITS.length): string {
+  const found: string[] = [];
+  let rest = Math.round(ms);
+  for (const [unit, size] of UNITS) {
+    if (rest >= size) found.push(`${Math.floor(rest / size)}${unit}`);
+    rest %= size;
+  }
+  return found.slice(0, parts).join("") || "0s";
+}

@@ -1,0 +1,36 @@
+#!/usr/bin/env node
+import { createRequire } from "node:module";
+import { Command, CommanderError } from "commander";
+import { UsageError, UserError } from "../base/errors.js";
+import { declareAgent } from "./commands/agent.js";
+import { declareCheck } from "./commands/check.js";
+import { declareClient } from "./commands/client.js";
+import { declareReview } from "./commands/review.js";
+import { declareSetup } from "./commands/setup.js";
+import { declareTry } from "./commands/try.js";
+
+// Each module in commands/ only declares its flags and loads its work when called, so that every command starts fast.
+const groups = [declareSetup, declareCheck, declareReview, declareTry, declareAgent, declareClient];
+
+const { version, description } = createRequire(import.meta.url)("../../package.json");
+const program = new Command("rota").description(description).version(version).showSuggestionAfterError().exitOverride();
+for (const declare of groups) declare(program);
+
+// `rota runs | head` closes the pipe early, which is no failure.
+process.stdout.on("error", (error: NodeJS.ErrnoException) => {
+  if (error.code !== "EPIPE") throw error;
+  process.exit();
+});
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (error instanceof CommanderError) {
+    process.exitCode = error.exitCode === 0 ? 0 : 2;
+  } else if (error instanceof UserError) {
+    console.error(`rota: ${error.message}`);
+    process.exitCode = error instanceof UsageError ? 2 : 1;
+  } else {
+    throw error;
+  }
+}

@@ -1,0 +1,16 @@
+/** Users' text on one line, with nothing in it that a terminal would obey. */
+export function plain(text: string): string {
+  return text.replace(/\s*[\r\n\t]+\s*/g, " ").replace(/[\p{Cc}\p{Bidi_Control}]/gu, "\ufffd");
+}
+
+export function printJson(value: unknown): void {
+  console.log(JSON.stringify(value, null, 2));
+}
+
+/** Aligned columns under a header. */
+export function printTable(header: string[], rows: string[][]): void {
+  const lines = [header, ...rows].map((row) => row.map(plain));
+  const widths = header.map((_, column) => lines.reduce((most, row) => Math.max(most, row[column]?.length ?? 0), 0));
+  const padded = lines.map((row) => row.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join("  "));
+  console.log(padded.map((line) => line.trimEnd()).join("\n"));
+}

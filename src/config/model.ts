@@ -1,0 +1,190 @@
+// What a valid commit means, with defaults applied. All of it is plain JSON data.
+// Durations are milliseconds, instants are milliseconds since the Unix epoch, sizes are bytes.
+import type { Json } from "../base/json.js";
+import type { Calendar, Schedule } from "../triggers/model.js";
+
+export interface Secret {
+  secret: string;
+}
+
+/** Text, which may hold `${{ expression }}`, or the name of a secret that the node looks up. */
+export type Value = string | Secret;
+
+export interface RunAction {
+  kind: "run";
+  /** A line for `shell`, or a list that is executed with no shell. */
+  command: string | string[];
+  shell: string[];
+  okExitCodes: number[];
+}
+
+export interface ScriptAction {
+  kind: "script";
+  /** Relative to the folder that holds tasks.d. */
+  file: string;
+  export?: string;
+  /** No export was found in the file: it is a plain Bree job, started directly in a fresh worker. */
+  plain: boolean;
+  with?: Json;
+  isolate: boolean;
+  memory?: number;
+}
+
+export interface InlineAction {
+  kind: "inline";
+  code: string;
+  with?: Json;
+}
+
+export interface HttpAction {
+  kind: "http";
+  url: Value;
+  method: string;
+  headers: Record<string, Value>;
+  /** Text is sent as it is, anything else as JSON. */
+  body?: Json;
+  /** Status codes that count as success. Empty means any 2xx. */
+  expect: number[];
+}
+
+export interface MailAction {
+  kind: "mail";
+  to: string[];
+  cc: string[];
+  subject: string;
+  text?: string;
+  html?: string;
+}
+
+export type Action = RunAction | ScriptAction | InlineAction | HttpAction | MailAction;
+
+export interface Step {
+  name: string;
+  action: Action;
+  if?: string;
+  continueOnError: boolean;
+  rollback?: Action;
+  rollbackPartial: boolean;
+  /** The task's `env`, `cwd` and `user` are already merged in. */
+  env: Record<string, Value>;
+  cwd?: string;
+  user?: string;
+  /** The step's own limit, or the default of an `http` or `mail` action. The task's limit covers the whole attempt. */
+  timeout?: number;
+}
+
+export type FinalStatus = "succeeded" | "failed" | "timed-out" | "cancelled" | "interrupted";
+
+export type EventTrigger =
+  | { kind: "startup" }
+  | { kind: "deploy" }
+  | { kind: "after"; tasks: string[]; statuses: FinalStatus[]; if?: string }
+  | { kind: "webhook"; secret: string }
+  | { kind: "watch"; pattern: string };
+
+export interface Placement {
+  /** A node matches when, for every label, its value is one of those listed. */
+  labels: Record<string, string[]>;
+  /** One matching node, every matching node, or one for each value of a label. */
+  spread: "one" | "all" | { per: string };
+  /** The name of an entry in `Settings.remotes`. */
+  remote?: string;
+}
+
+export interface Retry {
+  attempts: number;
+  delay: number;
+  /** Each delay is this many times the one before. */
+  backoff: number;
+  maxDelay?: number;
+}
+
+export interface Notify {
+  email: string[];
+  webhook?: Value;
+  afterFailures: number;
+  ifNoSuccessFor?: number;
+}
+
+export interface Task {
+  name: string;
+  /** Where it is defined, relative to the folder that holds tasks.d. */
+  file: string;
+  line: number;
+  /** Changes when the task's meaning or one of its `files` does; not with `file`, `line` or formatting. */
+  hash: string;
+  /** The git blob id of each file in the repository that the task names as a script or command. */
+  files: Record<string, string>;
+  description?: string;
+  tags: string[];
+  enabled: boolean;
+  /** The zone and the timed triggers. */
+  schedule: Schedule;
+  events: EventTrigger[];
+  except: Calendar[];
+  jitter: number;
+  placement: Placement;
+  /** Whether the file says `steps`. A task with one action has one step, named as the task. */
+  group: boolean;
+  /** In the order in which they run. */
+  steps: Step[];
+  timeout?: number;
+  grace: number;
+  retry: Retry;
+  overlap: "queue" | "skip" | "replace" | "allow";
+  catchUp: "last" | "all" | "none";
+  catchUpWithin?: number;
+  queue?: string;
+  service: boolean;
+  notify: Notify;
+}
+
+export interface Smtp {
+  host: string;
+  port: number;
+  /** `starttls` is required, not merely tried, whenever there is a password. */
+  tls: "implicit" | "starttls" | "optional";
+  user?: string;
+  password?: Secret;
+  from: string;
+}
+
+export interface Settings {
+  /** The zone in `defaults`, else UTC. */
+  timezone: string;
+  prepare?: RunAction;
+  queues: Record<string, { concurrency: number }>;
+  cluster: { minNodes: number; lease: number };
+  remotes: Record<string, { url: string; token: Secret }>;
+  smtp?: Smtp;
+  notify: Notify;
+  /** `at` fires once a day. */
+  digest?: { at: Schedule; email: string[] };
+  /** Called at intervals while the fleet works, so that an outside monitor notices when it does not. */
+  heartbeat?: { url: Value; every: number };
+  /** The secret with which a forge signs the push webhook that makes the fleet fetch. */
+  pushHook?: Secret;
+  access: { name: string; role: "viewer" | "operator"; tokenSha256: string }[];
+  history: { keep: number; logPerRun: number; logTotal: number };
+}
+
+/** Everything that one commit says, under one `--environment`. */
+export interface Revision {
+  settings: Settings;
+  tasks: Map<string, Task>;
+}
+
+export interface Problem {
+  severity: "error" | "warning";
+  /** Relative to the folder that holds tasks.d. */
+  file: string;
+  line: number;
+  column: number;
+  message: string;
+}
+
+/** `revision` is there exactly when no problem is an error. */
+export interface Loaded {
+  revision?: Revision;
+  problems: Problem[];
+}

@@ -1,0 +1,18 @@
+/** A file, with symbolic links followed. Paths use `/` and are relative to the folder that holds tasks.d. */
+export interface TreeFile {
+  path: string;
+  size: number;
+  /** The git blob id of the content, where it is known without reading. Parsed files are cached by it. */
+  id?: string;
+  /** The path, or a link on it, leads out of the repository or nowhere. Such a file cannot be read. */
+  outside?: boolean;
+}
+
+/** The files of a commit or of a working tree. */
+export interface Tree {
+  /** Every file below a folder, at any depth, sorted by path. Empty if there is no such folder. */
+  list(folder: string): Promise<TreeFile[]>;
+  /** One file. The path may climb with `..`, as far as the top of the repository. */
+  find(path: string): Promise<TreeFile | undefined>;
+  read(files: TreeFile[]): Promise<Uint8Array[]>;
+}

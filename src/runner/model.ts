@@ -1,0 +1,101 @@
+import type { Json } from "../base/json.js";
+import type { InlineAction, RunAction, ScriptAction } from "../config/model.js";
+
+/** What a task is told about its run: `ctx` for scripts, `ROTA_*` variables for commands. */
+export interface RunFacts {
+  task: string;
+  runId: string;
+  /** ISO, UTC. */
+  scheduledAt: string;
+  /** The same instant on the task's wall clock, ISO with its offset. */
+  scheduledLocal: string;
+  attempt: number;
+  node: string;
+  commit: string;
+  input: Json;
+}
+
+/** What decides which worker may run a job. */
+export interface JobPlace {
+  /** Expressions in `with` are already evaluated. */
+  action: RunAction | ScriptAction | InlineAction;
+  /** The absolute path of the folder that holds tasks.d, in the commit's checkout. */
+  dir: string;
+  /** Changes whenever the code in `dir` may have: warm workers are not shared across versions. */
+  version: string;
+  /** Absolute. */
+  cwd: string;
+  user?: string;
+  /** The task's own variables, with secrets filled in. The runner adds the basics and `ROTA_*`. */
+  env: Record<string, string>;
+}
+
+/** One action to execute. Time limits are the caller's, who calls `stop`. */
+export interface Job extends JobPlace {
+  facts: RunFacts;
+  /** The task's hash. After a fault in a shared process, a task runs isolated until this changes. */
+  hash: string;
+  /** Values to mask in logs and checkpoints. */
+  secrets: string[];
+  /** The time between SIGTERM, or the abort signal, and the hard kill. */
+  grace: number;
+  /** Must be gone before the lease ends, and does not start once it is ending. */
+  fenced: boolean;
+  /** Long-lived: it gets a process of its own. */
+  service: boolean;
+}
+
+export interface JobObserver {
+  /** Masked output, in order. When a job writes faster than can be passed on, `omitted` bytes were dropped before it. */
+  log(bytes: Uint8Array, omitted?: number): void;
+  checkpoint(text: string): void;
+}
+
+export interface JobResult {
+  /** `stopped`: it ended after `stop()`. `interrupted`: its process or the lease was lost through no fault of its own. */
+  status: "succeeded" | "failed" | "stopped" | "interrupted";
+  reason?: string;
+  exitCode?: number;
+  /** Not masked: later steps need the real value. */
+  output?: Json;
+}
+
+export interface RunningJob {
+  /** Never rejects. Settles after the last call to the observer, once nothing of the job is left running. */
+  result: Promise<JobResult>;
+  stop(): void;
+}
+
+/** Both are `monotonic()` times. */
+export interface Lease {
+  /** Fenced jobs are asked to stop. */
+  stopAt: number;
+  /** Fenced jobs are killed. */
+  killAt: number;
+}
+
+export interface WorkerInfo {
+  /** The Bree job's name. */
+  name: string;
+  pid: number;
+  threadId: number;
+  kind: "pool" | "isolated" | "plain" | "service";
+  /** What it is running now. */
+  task: string | null;
+  runId: string | null;
+}
+
+export interface Runner {
+  start(job: Job, observer: JobObserver): RunningJob;
+  /** Readies workers for jobs that are due within seconds. It runs no task. */
+  warm(jobs: JobPlace[]): void;
+  /** Enforced by the supervisor, also while the agent is frozen. With no call there is no limit. */
+  renewLease(lease: Lease): void;
+  /** Removes a run's scratch folder, if it was ever made. */
+  release(runId: string): void;
+  /** Ends the idle workers of every version but these. */
+  retain(versions: string[]): void;
+  workers(): Promise<WorkerInfo[]>;
+  /** Kills whatever still runs. */
+  close(): Promise<void>;
+}
