@@ -1,0 +1,26 @@
+// Where an agent keeps its state, and the file in it by which client commands find the agent.
+import { createHash } from "node:crypto";
+import { realpathSync } from "node:fs";
+import { homedir } from "node:os";
+import { join } from "node:path";
+
+/** Written, for its owner only, once the agent listens; removed when it stops. */
+export const ADDRESS_FILE = "agent.json";
+
+export interface AgentAddress {
+  url: string;
+  /** The local operator token. */
+  token: string;
+  pid: number;
+}
+
+const stateHome = (): string => process.env.XDG_STATE_HOME || join(homedir(), ".local", "state");
+
+export function defaultStateDir(): string {
+  return join(stateHome(), "rota");
+}
+
+/** `rota dev` has one state for each working tree. */
+export function devStateDir(dir: string): string {
+  return join(stateHome(), "rota-dev", createHash("sha256").update(realpathSync(dir)).digest("hex").slice(0, 16));
+}

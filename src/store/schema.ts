@@ -1,0 +1,60 @@
+// The schema, as the migrations that build it. A released migration never changes: add another.
+import type { Dialect } from "./store.js";
+
+export interface Migration {
+  /** The earliest schema version whose agents can go on working once this is applied. */
+  oldestReader: number;
+  statements(types: Dialect["types"]): string[];
+}
+
+const first: Migration = {
+  oldestReader: 1,
+  statements: ({ serial, bytes }) => [
+    `create table fleet (
+      id bigint primary key, origin text, generation bigint not null, "commit" text,
+      "leapFrom" bigint, "leapTo" bigint)`,
+    "insert into fleet (id, generation) values (1, 0)",
+    `create table nodes (
+      name text primary key, "stateId" text not null, incarnation text not null, state text not null,
+      drained bigint not null, formed bigint not null, labels text not null, url text not null, version text not null,
+      "commit" text, generation bigint not null, rejected text, trouble text, skew bigint not null,
+      lease bigint not null, "startedAt" bigint not null, "seenAt" bigint not null)`,
+    `create table tasks (
+      name text primary key, hash text not null, schedule text, generation bigint not null, "commit" text not null,
+      "addedAt" bigint not null)`,
+    `create table lanes (
+      id text primary key, task text not null, scope text not null, generation bigint not null, cursor bigint not null,
+      since bigint not null, deployed bigint not null, failures bigint not null, "lastSuccessAt" bigint,
+      "stretchId" text, "stretchReason" text)`,
+    "create index lanes_by_task on lanes (task)",
+    `create table runs (
+      seq ${serial}, id text not null unique, task text not null, scope text not null, "trigger" text not null,
+      "scheduledAt" bigint not null, count bigint not null, "lastScheduledAt" bigint, overdue bigint not null,
+      status text not null, open bigint not null, reason text, "readyAt" bigint, queue text, "waitingOn" text,
+      "pinnedTo" text, cancel text, attempt bigint not null, attempts text, node text, incarnation text, "commit" text,
+      generation bigint, "startedAt" bigint, "finishedAt" bigint, "exitCode" bigint, checkpoint text, "rollback" text,
+      "logSize" bigint not null, input text, output text, steps text)`,
+    "create index runs_by_task on runs (task, seq)",
+    `create index runs_by_time on runs (task, "scheduledAt")`,
+    "create index runs_open on runs (task) where open = 1",
+    "create index runs_unusual on runs (status, seq) where open = 0 and status <> 'succeeded'",
+    `create table logs (
+      seq ${serial}, "runId" text not null, position bigint not null, data ${bytes} not null,
+      unique ("runId", position))`,
+    `create table "logUsage" (node text primary key, bytes bigint not null)`,
+    "create table pauses (task text primary key, actor text not null, reason text, at bigint not null, until bigint)",
+    `create table deliveries (
+      id text primary key, version text not null, "runId" text not null, offers bigint not null, "expiresAt" bigint)`,
+    `create table joins (task text not null, "scheduledAt" bigint not null, primary key (task, "scheduledAt"))`,
+    `create table signals (
+      seq ${serial}, at bigint not null, kind text not null, task text, scope text, "runId" text,
+      count bigint not null, detail text)`,
+    `create table audit (
+      seq ${serial}, at bigint not null, kind text not null, task text, node text, "commit" text, actor text,
+      detail text)`,
+    "create index audit_by_task on audit (task, seq)",
+    `create index audit_by_commit on audit ("commit", kind)`,
+  ],
+};
+
+export const MIGRATIONS: Migration[] = [first];

@@ -1,0 +1,242 @@
+// The rows of the database. Instants are milliseconds since the Unix epoch; flags are 0 or 1; JSON is text.
+import type { Generated, Selectable } from "kysely";
+import type { RollbackState } from "../attempt/model.js";
+import type { FinalStatus } from "../config/model.js";
+
+export type Flag = 0 | 1;
+export type RunStatus = "queued" | "running" | "skipped" | "missed" | FinalStatus;
+
+/** The one row that says which revision the fleet is on. */
+export interface FleetRow {
+  id: 1;
+  /** JSON: the repository, branch, path and environment that this database belongs to. */
+  origin: string | null;
+  /** Goes up by one with each commit that the fleet adopts, whichever way git history went. */
+  generation: number;
+  commit: string | null;
+  /** The latest long stretch that no node lived through: downtime, or a clock that jumped ahead. */
+  leapFrom: number | null;
+  leapTo: number | null;
+}
+
+export interface NodeRow {
+  name: string;
+  /** Identifies the state folder that holds the name. */
+  stateId: string;
+  /** New with each start of the agent. */
+  incarnation: string;
+  state: "up" | "stopping" | "stopped";
+  /** Set by an operator: the node starts nothing. */
+  drained: Flag;
+  /** It has seen `cluster.minNodes` nodes together, or met a node that had. */
+  formed: Flag;
+  /** JSON: label to value, with `node`. */
+  labels: string;
+  url: string;
+  version: string;
+  commit: string | null;
+  generation: number;
+  /** JSON `{commit, errors}`, while the head of the branch is a commit that it rejected. */
+  rejected: string | null;
+  /** JSON `{kind, message, since}`, while it cannot fetch or cannot apply a valid commit. */
+  trouble: string | null;
+  /** How far the machine's clock is ahead of the database's. */
+  skew: number;
+  lease: number;
+  startedAt: number;
+  seenAt: number;
+}
+
+/** A task as the fleet's revision defines it. */
+export interface TaskRow {
+  name: string;
+  hash: string;
+  /** JSON `Schedule`; null when no timed trigger is armed. */
+  schedule: string | null;
+  /** The generation and commit that last changed it. */
+  generation: number;
+  commit: string;
+  addedAt: number;
+}
+
+/**
+ * One line of firings: a task, or for a task that fans out, the task on one node or label value.
+ * Whoever changes a run first locks its lane.
+ */
+export interface LaneRow {
+  /** `task/scope` */
+  id: string;
+  task: string;
+  /** Empty, a node's name (`nodes: all`) or `label=value` (`per`). */
+  scope: string;
+  /** The task's. A node on an earlier generation leaves the lane alone. */
+  generation: number;
+  /** Every firing up to this instant has a record. */
+  cursor: number;
+  /** When its present schedule was armed. */
+  since: number;
+  /** The generation for which `deploy` last fired. */
+  deployed: number;
+  /** Runs that failed for good since the last success. */
+  failures: number;
+  lastSuccessAt: number | null;
+  /** The `skipped` record that further firings are added to, while the reason stays the same. */
+  stretchId: string | null;
+  stretchReason: string | null;
+}
+
+export interface RunTable {
+  /** Order of creation. */
+  seq: Generated<number>;
+  /** Derived from what fired, so one firing cannot have two rows. */
+  id: string;
+  task: string;
+  scope: string;
+  trigger: string;
+  scheduledAt: number;
+  /** How many firings the record stands for, and the last of them when there are several. */
+  count: number;
+  lastScheduledAt: number | null;
+  /** One of several firings that are being caught up one after another. */
+  overdue: Flag;
+  status: RunStatus;
+  /** It is queued or running, or its rollback holds the task. */
+  open: Flag;
+  reason: string | null;
+  /** When it may start, or start again. */
+  readyAt: number | null;
+  queue: string | null;
+  /** The node that will start it once its queue has room. */
+  waitingOn: string | null;
+  /** The only node that may run it. */
+  pinnedTo: string | null;
+  /** Why it should stop. The node that runs it acts on this. */
+  cancel: string | null;
+  /** The number of attempts started. */
+  attempt: number;
+  /** JSON `AttemptRecord[]`: the attempts that were followed by a retry. */
+  attempts: string | null;
+  node: string | null;
+  /** The agent whose result is awaited. */
+  incarnation: string | null;
+  commit: string | null;
+  generation: number | null;
+  /** Of the latest attempt. */
+  startedAt: number | null;
+  finishedAt: number | null;
+  exitCode: number | null;
+  checkpoint: string | null;
+  rollback: RollbackState | null;
+  /** Bytes written to the log, over all attempts, kept or not. */
+  logSize: number;
+  /** JSON */
+  input: string | null;
+  /** JSON */
+  output: string | null;
+  /** JSON `StepRecord[]` */
+  steps: string | null;
+}
+
+export type RunRow = Selectable<RunTable>;
+
+export interface AttemptRecord {
+  attempt: number;
+  node: string | null;
+  commit: string | null;
+  status: FinalStatus;
+  reason: string | null;
+  exitCode: number | null;
+  startedAt: number | null;
+  finishedAt: number;
+}
+
+/** A piece of a run's log. A gap between one piece's end and the next one's `position` was dropped. */
+export interface LogTable {
+  seq: Generated<number>;
+  runId: string;
+  position: number;
+  data: Uint8Array;
+}
+
+/** Stays after it ends, so that firings which fell inside it are not caught up. */
+export interface PauseRow {
+  task: string;
+  actor: string;
+  reason: string | null;
+  at: number;
+  /** Null until resumed, for a pause with no end. */
+  until: number | null;
+}
+
+/** A webhook delivery or a watched file that has been turned into a run. */
+export interface DeliveryRow {
+  /** The lane or task, and the delivery id or path. */
+  id: string;
+  version: string;
+  runId: string;
+  offers: number;
+  expiresAt: number | null;
+}
+
+/** An `after` trigger of `task` that waits for the other nodes of a fan-out. */
+export interface JoinRow {
+  task: string;
+  scheduledAt: number;
+}
+
+/** Something for the alerts to consider, stored in the transaction that made it true. */
+export interface SignalTable {
+  seq: Generated<number>;
+  at: number;
+  kind: "failed" | "recovered" | "missed" | "overrun" | "clock";
+  task: string | null;
+  scope: string | null;
+  runId: string | null;
+  /** `failed`: failures in a row. `missed`, `overrun`: firings. */
+  count: number;
+  detail: string | null;
+}
+
+export interface AuditTable {
+  seq: Generated<number>;
+  at: number;
+  /**
+   * `added`, `changed`, `removed`: what the fleet's adopting `commit` did to `task`.
+   * `applied`, `rejected`: what `node` did with `commit`. The rest are operators' actions.
+   */
+  kind:
+    | "added"
+    | "changed"
+    | "removed"
+    | "applied"
+    | "rejected"
+    | "run"
+    | "pause"
+    | "resume"
+    | "cancel"
+    | "drain"
+    | "undrain"
+    | "forget";
+  task: string | null;
+  node: string | null;
+  commit: string | null;
+  actor: string | null;
+  /** JSON. For `applied` and `rejected` it holds the commit's author and subject, which outlast a force-push. */
+  detail: string | null;
+}
+
+export interface Tables {
+  fleet: FleetRow;
+  nodes: NodeRow;
+  tasks: TaskRow;
+  lanes: LaneRow;
+  runs: RunTable;
+  logs: LogTable;
+  /** Bytes that each node added to, or took from, `logs`. Only the sum has meaning. */
+  logUsage: { node: string; bytes: number };
+  pauses: PauseRow;
+  deliveries: DeliveryRow;
+  joins: JoinRow;
+  signals: SignalTable;
+  audit: AuditTable;
+}
