@@ -1,0 +1,129 @@
+// CEL conditions, and `${{ expression }}` in text.
+import { createRequire } from "node:module";
+import type * as Cel from "@marcbachmann/cel-js";
+import { messageOf, UserError } from "../base/errors.js";
+import type { Json } from "../base/json.js";
+import { Memo } from "../base/memo.js";
+
+/** In an `after` condition, `task`, `run` and `output` describe the run that finished. */
+export interface Scope {
+  task: { name: string };
+  run: {
+    id: string;
+    scheduledAt: string;
+    scheduledLocal: string;
+    attempt: number;
+    node: string;
+    commit: string;
+    trigger: string;
+    status?: string;
+  };
+  input: Json;
+  output: Json;
+  steps: Record<string, { status: string; output: Json }>;
+}
+
+let environment: Cel.Environment | undefined;
+
+/** Loaded on first use: most repositories have no expression. */
+function cel(): Cel.Environment {
+  if (environment) return environment;
+  const { Environment }: typeof Cel = createRequire(import.meta.url)("@marcbachmann/cel-js");
+  environment = new Environment({ homogeneousAggregateLiterals: false, enableOptionalTypes: true });
+  for (const name of ["task", "run", "input", "output", "steps"]) environment.registerVariable(name, "dyn");
+  // Every JSON number is a double to CEL, and a literal such as 1 is an int. Users should not have to know.
+  const operators: Record<string, (a: number, b: number) => number> = {
+    "+": (a, b) => a + b,
+    "-": (a, b) => a - b,
+    "*": (a, b) => a * b,
+    "/": (a, b) => a / b,
+    "%": (a, b) => a % b,
+  };
+  for (const [sign, apply] of Object.entries(operators)) {
+    const pairs = [`double ${sign} int`, `int ${sign} double`, ...(sign === "%" ? ["double % double"] : [])];
+    for (const pair of pairs) environment.registerOperator(`${pair}: double`, (a, b) => apply(Number(a), Number(b)));
+  }
+  return environment;
+}
+
+const programs = new Memo<string, Cel.ParseResult>(5000);
+
+/** Throws CEL's own errors. */
+export function compile(expression: string): Cel.ParseResult {
+  return programs.get(expression, () => cel().parse(expression));
+}
+
+/** CEL's message without the excerpt that it draws below. */
+export function summaryOf(error: unknown): string {
+  return messageOf(error).split("\n")[0] ?? "";
+}
+
+function evaluate(expression: string, scope: Scope): Json {
+  try {
+    return toJson(compile(expression)(scope));
+  } catch (error) {
+    throw new UserError(`cannot evaluate \`${expression}\`: ${summaryOf(error)}`);
+  }
+}
+
+function toJson(value: unknown): Json {
+  if (typeof value === "bigint") return Number.isSafeInteger(Number(value)) ? Number(value) : String(value);
+  if (typeof value === "number" && !Number.isFinite(value)) throw new Error(`the result is ${value}`);
+  if (typeof value !== "object" || value === null) return (value ?? null) as Json;
+  if (Array.isArray(value)) return value.map(toJson);
+  if (value instanceof Date) return value.toISOString();
+  if (value instanceof Map) return toJson(Object.fromEntries(value));
+  if (![null, Object.prototype].includes(Object.getPrototypeOf(value))) {
+    throw new Error("the result is no JSON value: wrap it in string() or end it with orValue()");
+  }
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, toJson(item)]));
+}
+
+/** Plain text at even places, expressions at odd ones. Braces and quoted text within an expression do not end it. */
+export function splitTemplate(text: string): string[] {
+  const parts = [];
+  const tokens = /"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|["'{}]/gs;
+  let done = 0;
+  for (let open = text.indexOf("${{"); open >= 0; open = text.indexOf("${{", done)) {
+    tokens.lastIndex = open + 3;
+    for (let depth = 0; depth >= 0; ) {
+      const token = tokens.exec(text)?.[0];
+      if (!token || token === '"' || token === "'") break;
+      depth += token === "{" ? 1 : token === "}" ? -1 : 0;
+    }
+    const close = tokens.lastIndex - 1;
+    if (close < open || !text.startsWith("}}", close)) throw new UserError("a ${{ is not closed with }}");
+    parts.push(text.slice(done, open), text.slice(open + 3, close).trim());
+    done = close + 2;
+  }
+  return [...parts, text.slice(done)];
+}
+
+export function holds(condition: string, scope: Scope): boolean {
+  const result = evaluate(condition, scope);
+  if (typeof result === "boolean") return result;
+  throw new UserError(`the condition \`${condition}\` gave neither true nor false: compare the value with something`);
+}
+
+/** A result that is not text is written as JSON. */
+export function renderText(text: string, scope: Scope): string {
+  const render = (expression: string): string => {
+    const result = evaluate(expression, scope);
+    return typeof result === "string" ? result : JSON.stringify(result);
+  };
+  return splitTemplate(text)
+    .map((part, index) => (index % 2 ? render(part) : part))
+    .join("");
+}
+
+/** Renders all text within a value. Text that is exactly one expression takes the type of its result. */
+export function renderJson(value: Json, scope: Scope): Json {
+  if (typeof value === "string") {
+    const [before, expression, ...after] = splitTemplate(value);
+    const alone = expression !== undefined && before === "" && after.length === 1 && after[0] === "";
+    return alone ? evaluate(expression, scope) : renderText(value, scope);
+  }
+  if (typeof value !== "object" || value === null) return value;
+  if (Array.isArray(value)) return value.map((item) => renderJson(item, scope));
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, renderJson(item, scope)]));
+}

@@ -1,0 +1,80 @@
+import { Memo } from "../base/memo.js";
+import { DAY } from "../base/time.js";
+import { cronPattern } from "./cron.js";
+import type { Schedule, Stretch, TimedTrigger } from "./model.js";
+import { datePattern, HORIZON } from "./pattern.js";
+import { evenRhythm, nthOf, type Rhythm, type Series, within } from "./series.js";
+import { union } from "./union.js";
+import { instantOf, inZone, readingAt } from "./zone.js";
+
+function unbounded(trigger: Exclude<TimedTrigger, { kind: "once" }>, timezone: string, start: number): Rhythm {
+  if (trigger.kind === "every") return evenRhythm(start, trigger.interval);
+  if (trigger.kind === "cron") return inZone(cronPattern(trigger.line, trigger.allDays), timezone);
+  return inZone(datePattern(trigger, Math.floor(readingAt(timezone, start) / DAY)), timezone);
+}
+
+function rhythmOf(trigger: TimedTrigger, timezone: string): Rhythm {
+  if (trigger.kind === "once") {
+    const at = instantOf(trigger.at, timezone);
+    return within(evenRhythm(at, DAY), at, at + 1);
+  }
+  const start = trigger.start ? instantOf(trigger.start, timezone) : 0;
+  const rhythm = unbounded(trigger, timezone, start);
+  let end = trigger.end ? instantOf(trigger.end, timezone) + 1 : Infinity;
+  if (trigger.times) end = Math.min(end, nthOf(rhythm, start, HORIZON, trigger.times) + 1);
+  return trigger.start || trigger.end ? within(rhythm, trigger.start ? start : -Infinity, end) : rhythm;
+}
+
+interface Compiled {
+  rhythms: Rhythm[];
+  all: Series;
+}
+
+// Schedules are never changed in place, and many tasks have the same one.
+const byObject = new WeakMap<Schedule, Compiled>();
+const byText = new Memo<string, Compiled>(20_000);
+
+function compiled(schedule: Schedule): Compiled {
+  let found = byObject.get(schedule);
+  if (!found) {
+    found = byText.get(JSON.stringify(schedule), () => {
+      const rhythms = schedule.triggers.map((trigger) => rhythmOf(trigger, schedule.timezone));
+      return { rhythms, all: union(rhythms) };
+    });
+    byObject.set(schedule, found);
+  }
+  return found;
+}
+
+/** The first firing strictly after an instant. */
+export function nextFiring(schedule: Schedule, after: number): number | undefined {
+  const firing = compiled(schedule).all.next(Math.floor(after) + 1);
+  return firing === Infinity ? undefined : firing;
+}
+
+/** The firings in (after, through]: the newest `keep` of them, ascending, and the rest as one stretch. */
+export function firingsBetween(
+  schedule: Schedule,
+  after: number,
+  through: number,
+  keep: number,
+): { older?: Stretch; newest: number[] } {
+  const { all } = compiled(schedule);
+  const [first, to] = [all.next(Math.floor(after) + 1), Math.floor(through) + 1];
+  const listFrom = (from: number): number[] => {
+    const firings = [];
+    for (let firing = all.next(from); firing < to; firing = all.next(firing + 1)) firings.push(firing);
+    return firings;
+  };
+  if (first >= to) return { newest: [] };
+  const count = all.count(first, to) - keep;
+  if (count <= 0) return { newest: listFrom(first) };
+  const last = nthOf(all, first, to, -(keep + 1));
+  return { older: { first, last, count }, newest: listFrom(last + 1) };
+}
+
+/** Which trigger made a firing: the first listed, when several are due together. */
+export function triggerAt(schedule: Schedule, instant: number): TimedTrigger["kind"] {
+  const index = compiled(schedule).rhythms.findIndex((rhythm) => rhythm.next(instant) === instant);
+  return schedule.triggers[Math.max(index, 0)]?.kind ?? "once";
+}
