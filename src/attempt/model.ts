@@ -59,6 +59,8 @@ export interface AttemptResult {
   steps?: StepRecord[];
   /** Set when a group did not succeed and had something to undo. */
   rollback?: RollbackState;
+  /** Remote tasks only: the node that executed the attempt. */
+  node?: string;
 }
 
 export interface RunningAttempt {

@@ -13,6 +13,8 @@ export interface RunFacts {
   node: string;
   commit: string;
   input: Json;
+  /** In a group, `{ NAME: { status, output } }` for each step: `ctx.steps`, and a JSON file named by `ROTA_STEPS`. */
+  steps?: Json;
 }
 
 /** What decides which worker may run a job. */
@@ -49,6 +51,8 @@ export interface JobObserver {
   /** Masked output, in order. When a job writes faster than can be passed on, `omitted` bytes were dropped before it. */
   log(bytes: Uint8Array, omitted?: number): void;
   checkpoint(text: string): void;
+  /** The job has a worker or process and begins now. Time limits count from here, not from the wait before it. */
+  started?(): void;
 }
 
 export interface JobResult {
