@@ -1,9 +1,10 @@
 // Builds dist/. Also npm's `prepare` step, so that an install from a git URL gets a working command.
 import { execFileSync } from "node:child_process";
-import { chmodSync, rmSync } from "node:fs";
+import { chmodSync, copyFileSync, rmSync } from "node:fs";
 
 const run = (command, ...args) => execFileSync(command, args, { stdio: "inherit" });
 
 rmSync("dist", { recursive: true, force: true });
 run("node_modules/.bin/tsc");
+copyFileSync("src/source/guard.sh", "dist/source/guard.sh");
 chmodSync("dist/cli/main.js", 0o755);

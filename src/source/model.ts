@@ -9,6 +9,20 @@ export interface CommitInfo {
   at: number;
 }
 
+/** A commit with the files of interest that it touched, relative to the folder that holds tasks.d. */
+export interface Change extends CommitInfo {
+  paths: string[];
+}
+
+/** What a task's history is traced from. A `Task` will do, and for one that was removed its name alone. */
+export interface TaskFiles {
+  name: string;
+  file?: string;
+  files?: Record<string, string>;
+}
+
+export type Prepare = (dir: string) => Promise<void>;
+
 /** What a database belongs to. It holds no credentials, and is the same for SSH and HTTPS forms of one address. */
 export interface Origin {
   repo: string;
@@ -37,14 +51,24 @@ export interface Source {
   /**
    * Makes the commit's checkout, unless it is there, and returns the folder in it that holds tasks.d.
    * `prepare` runs there, at its final path, until it has succeeded once. What it writes is not a task's file.
+   * Each try gets a fresh checkout. Leave it out when there is nothing to run, which saves a pass over the files.
    */
-  checkout(commit: string, prepare: (dir: string) => Promise<void>): Promise<string>;
+  checkout(commit: string, prepare?: Prepare): Promise<string>;
   /** Removes every checkout but these. */
   retire(keep: string[]): Promise<void>;
   saved(): Promise<SavedFiles[]>;
   describe(commit: string): Promise<CommitInfo | undefined>;
   /** The newest commit up to `commit` that touched one of these paths (relative to the folder that holds tasks.d). */
   lastChange(commit: string, paths: string[]): Promise<CommitInfo | undefined>;
+  /**
+   * The commits up to `commit` that changed a task or its scripts, through moves and renames, newest first.
+   * With no task, those that touched tasks.d or rota.yaml. `limit` is 100 unless given.
+   */
+  history(commit: string, task?: TaskFiles, limit?: number): Promise<Change[]>;
+  /** A file's text. The path is relative to the folder that holds tasks.d. */
+  read(commit: string, path: string): Promise<string | undefined>;
+  /** The forge's page for editing a file. */
+  webUrl(path: string, line: number): string | undefined;
   /** Calls back when there may be something new to fetch, without waiting for the next poll. */
   onChange(listener: () => void): void;
   /** Ends any git process or watcher. */

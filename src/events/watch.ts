@@ -1,0 +1,154 @@
+import { readdir, stat } from "node:fs/promises";
+import { dirname, join, relative, resolve } from "node:path";
+import { type FSWatcher, watch } from "chokidar";
+import picomatch from "picomatch";
+import { ifMissing, messageOf } from "../base/errors.js";
+import type { Log } from "../base/log.js";
+import { SECOND } from "../base/time.js";
+import { monotonic } from "../base/timer.js";
+
+export interface WatchOptions {
+  /** Once for each version. If it throws or rejects, the file is offered again after the next scan. */
+  onFile(file: { path: string; version: string }): unknown;
+  /** A file that was reported is no longer there. */
+  onGone(path: string): unknown;
+  log: Log;
+  /** How long a file must stay as it is before it counts as complete. */
+  settle?: number;
+  /** How often to look without being told, since network file systems send no events. */
+  rescan?: number;
+}
+
+interface Known {
+  /** Everything about the file that a write can change. */
+  stamp: string;
+  since: number;
+  reported?: string;
+}
+
+const STATS_AT_ONCE = 32;
+
+/** Reports the files that match an absolute glob: those already there, and each later version. */
+export function watchFiles(pattern: string, options: WatchOptions): { close(): Promise<void> } {
+  const { log, settle = 2 * SECOND, rescan = 15 * SECOND } = options;
+  const { base, depth, matches } = parsePattern(pattern);
+  const known = new Map<string, Known>();
+  /** Files to look at on the next tick: events only say where to look. */
+  const unsettled = new Set<string>();
+  let watcher: FSWatcher | undefined;
+  let watched: string | undefined;
+  let nextScan = 0;
+  let complaint: string | undefined;
+  let timer: NodeJS.Timeout | undefined;
+  let working: Promise<void> | undefined;
+  let closed = false;
+
+  function complain(error: unknown): void {
+    const reason = messageOf(error);
+    if (reason !== complaint) log.warn("Trouble watching files", { pattern, reason });
+    complaint = reason;
+  }
+
+  /** A watcher stays with the folder that it started on, so one that appears or is replaced needs a new one. */
+  async function attach(): Promise<void> {
+    const stats = await stat(base).catch(ifMissing);
+    const folder = stats?.isDirectory() ? `${stats.dev} ${stats.ino} ${stats.birthtimeMs}` : undefined;
+    if (folder === watched) return;
+    await watcher?.close();
+    watcher = undefined;
+    watched = folder;
+    nextScan = 0;
+    if (!folder || closed) return;
+    watcher = watch(base, {
+      depth: Number.isFinite(depth) ? depth : undefined,
+      ignoreInitial: true,
+      ignored: (path, found) => found?.isFile() === true && !matches(path),
+    });
+    watcher.on("error", complain);
+    watcher.on("all", (_event, path) => void (matches(path) && unsettled.add(path)));
+    // A file that came while the watcher was starting has no event.
+    watcher.on("ready", () => {
+      nextScan = 0;
+    });
+  }
+
+  async function scan(folder: string, levels: number): Promise<void> {
+    const entries = await readdir(folder, { withFileTypes: true }).catch(ifMissing).catch(complain);
+    for (const entry of entries ?? []) {
+      const path = join(folder, entry.name);
+      if (!entry.isDirectory() && matches(path)) unsettled.add(path);
+      // Links are followed only to a fixed depth, where a loop of them ends.
+      const enter = entry.isDirectory() || (entry.isSymbolicLink() && Number.isFinite(levels));
+      if (enter && levels > 0 && !closed) await scan(path, levels - 1);
+    }
+  }
+
+  async function look(path: string): Promise<void> {
+    unsettled.delete(path);
+    const stats = await stat(path, { bigint: true }).catch(ifMissing);
+    if (closed) return;
+    const file = known.get(path);
+    if (!stats?.isFile()) {
+      if (file?.reported) await options.onGone(path);
+      known.delete(path);
+      return;
+    }
+    // A change of owner or mode, a remount and a restore all leave a file the same version.
+    const version = `${stats.size}-${stats.mtimeNs}`;
+    const stamp = `${version} ${stats.ino} ${stats.ctimeNs}`;
+    if (file?.stamp !== stamp) {
+      known.set(path, { stamp, since: monotonic(), reported: file?.reported });
+      unsettled.add(path);
+    } else if (monotonic() - file.since < settle) unsettled.add(path);
+    else if (file.reported !== version) {
+      await options.onFile({ path, version });
+      file.reported = version;
+    }
+  }
+
+  async function tick(): Promise<void> {
+    await attach();
+    // While the folder is away, as an unmounted share is, its files are not known to be gone.
+    if (!watched) return;
+    if (monotonic() >= nextScan) {
+      nextScan = monotonic() + rescan;
+      for (const path of known.keys()) unsettled.add(path);
+      await scan(base, depth);
+    }
+    const paths = [...unsettled].sort();
+    for (let at = 0; at < paths.length && !closed; at += STATS_AT_ONCE) {
+      await Promise.all(paths.slice(at, at + STATS_AT_ONCE).map((path) => look(path).catch(complain)));
+    }
+  }
+
+  function loop(): void {
+    working = tick()
+      .catch(complain)
+      .then(() => {
+        if (!closed) timer = setTimeout(loop, settle / 2);
+      });
+  }
+  loop();
+
+  return {
+    async close() {
+      closed = true;
+      clearTimeout(timer);
+      await working;
+      await watcher?.close();
+    },
+  };
+}
+
+function parsePattern(pattern: string): { base: string; depth: number; matches(path: string): boolean } {
+  const whole = resolve(pattern);
+  const scanned = picomatch.scan(whole, { unescape: true });
+  if (!scanned.isGlob) {
+    const file = scanned.base;
+    return { base: dirname(file), depth: 0, matches: (path) => path === file };
+  }
+  const base = scanned.base || "/";
+  const isMatch = picomatch(scanned.glob, { nonegate: true });
+  const depth = scanned.glob.includes("**") ? Number.POSITIVE_INFINITY : scanned.glob.split("/").length - 1;
+  return { base, depth, matches: (path) => isMatch(relative(base, path)) };
+}

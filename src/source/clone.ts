@@ -1,0 +1,138 @@
+import { existsSync } from "node:fs";
+import { readdir, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { messageOf, UserError } from "../base/errors.js";
+import type { Log } from "../base/log.js";
+import { makeFolder, removeFolder } from "./folders.js";
+import { type Git, GitFailure, gitWith, sealedEnv, text } from "./git.js";
+
+const FETCHED = "refs/rota/fetched";
+/** The branch's head, and each head that a force-push left behind. */
+const HEADS = "refs/rota/heads";
+const FETCH = ["fetch", "--progress", "--no-tags", "--no-prune", "--no-recurse-submodules", "--update-shallow"];
+
+/** The bare clone. It is only a cache, so the cure for any damage is to make it again. */
+export class Clone {
+  /** Reads the clone, with none of the user's settings. */
+  readonly git: Git;
+  private suspect = false;
+  private head?: string;
+  private tidying?: Promise<unknown>;
+
+  constructor(
+    private readonly dir: string,
+    private readonly remote: Git,
+    private readonly log: Log,
+    signal: AbortSignal,
+  ) {
+    this.git = gitWith({ env: { ...sealedEnv(), GIT_DIR: dir }, signal });
+  }
+
+  /** If the work fails, the next fetch first examines the clone. */
+  async reading<T>(work: () => Promise<T>): Promise<T> {
+    try {
+      return await work();
+    } catch (error) {
+      if (error instanceof GitFailure) this.suspect = true;
+      throw error;
+    }
+  }
+
+  /** Fetches one ref of the remote and returns its commit. Calls must not overlap. */
+  async fetch(ref: string): Promise<string> {
+    if (this.suspect) await this.examine();
+    try {
+      return await this.download(ref);
+    } catch (error) {
+      if (!(error instanceof GitFailure)) throw error;
+    }
+    // Only when the remote answers and has the ref can the fault be on this side.
+    if (!text(await this.remote(["ls-remote", "rota", ref], { env: { GIT_DIR: "/dev/null" } }))) {
+      const name = ref.replace("refs/heads/", "");
+      throw new UserError(ref === "HEAD" ? "it has no commit on its default branch" : `it has no branch "${name}"`);
+    }
+    try {
+      await this.unlock();
+      return await this.download(ref);
+    } catch (error) {
+      await this.discard(error);
+      return this.download(ref);
+    }
+  }
+
+  /** Records that the branch is at this commit. */
+  async advance(commit: string): Promise<void> {
+    if (commit === this.head) return;
+    await this.reading(async () => {
+      const listed = await this.git(["for-each-ref", `--merged=${commit}`, "--format=%(refname)", HEADS], {
+        guarded: true,
+      });
+      const ref = `${HEADS}/${commit}`;
+      const passed = text(listed).split("\n");
+      const drops = passed.filter((old) => old && old !== ref).map((old) => `delete ${old}\n`);
+      const input = `start\nupdate ${ref} ${commit}\n${drops.join("")}commit\n`;
+      await this.git(["update-ref", "--stdin"], { input }).catch(async () => {
+        await this.unlock();
+        await this.git(["update-ref", "--stdin"], { input });
+      });
+    });
+    this.head = commit;
+    this.tidying ??= this.tidy().finally(() => {
+      this.tidying = undefined;
+    });
+  }
+
+  async wasOnBranch(commit: string): Promise<boolean> {
+    const args = ["for-each-ref", "--count=1", `--contains=${commit}`, "--format=%(objectname)", HEADS];
+    return (await this.git(args).then(text, () => "")) !== "";
+  }
+
+  async wipe(): Promise<void> {
+    await this.idle();
+    await removeFolder(this.dir);
+  }
+
+  async idle(): Promise<void> {
+    await this.tidying;
+  }
+
+  private async download(ref: string): Promise<string> {
+    if (!existsSync(this.dir)) {
+      this.head = undefined;
+      await makeFolder(this.dir, 0o700);
+      await this.git(["init", "--bare", "--initial-branch=main"]);
+    }
+    const args = [...FETCH, "--no-auto-gc", "--no-write-fetch-head", "rota", `+${ref}:${FETCHED}`];
+    await this.remote(args, { env: { GIT_DIR: this.dir } });
+    return text(await this.git(["rev-parse", "--verify", `${FETCHED}^{commit}`]));
+  }
+
+  private async examine(): Promise<void> {
+    await this.git(["fsck", "--no-dangling", "--no-progress"], { guarded: true }).catch((error) => this.discard(error));
+    this.suspect = false;
+  }
+
+  private async discard(reason: unknown): Promise<void> {
+    if (!(reason instanceof GitFailure)) throw reason;
+    this.log.warn("The clone is damaged and will be made again", { reason: reason.message.split("\n")[0] });
+    await this.wipe();
+  }
+
+  /** Nothing else writes to the clone, so a lock in it was left by a git that was killed. */
+  private async unlock(): Promise<void> {
+    await this.idle();
+    const names = await readdir(this.dir, { recursive: true }).catch(() => []);
+    for (const name of names) if (name.endsWith(".lock")) await rm(join(this.dir, name), { force: true });
+  }
+
+  private async tidy(): Promise<void> {
+    const config: [string, string][] = [
+      ["gc.autoDetach", "false"],
+      ["gc.packRefs", "false"],
+      ["pack.threads", "1"],
+    ];
+    await this.git(["gc", "--auto", "--quiet"], { config, guarded: true }).catch((error) => {
+      if (error instanceof GitFailure) this.log.warn("Could not compact the clone", { reason: messageOf(error) });
+    });
+  }
+}

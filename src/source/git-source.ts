@@ -1,0 +1,159 @@
+import { setMaxListeners } from "node:events";
+import { readFile, rename, writeFile } from "node:fs/promises";
+import { join, posix, resolve } from "node:path";
+import { messageOf, UsageError, UserError } from "../base/errors.js";
+import type { Log } from "../base/log.js";
+import { SECOND } from "../base/time.js";
+import type { Tree } from "../config/tree.js";
+import { editUrl, parseAddress, parseFolder } from "./address.js";
+import { Checkouts, COMMIT_ID } from "./checkouts.js";
+import { Clone } from "./clone.js";
+import { folderTree } from "./folder-tree.js";
+import { makeFolder } from "./folders.js";
+import { GitFailure, text } from "./git.js";
+import { gitTree, readText } from "./git-tree.js";
+import { History } from "./history.js";
+import type { Origin, Source } from "./model.js";
+import { explain, remoteGit } from "./remote.js";
+import { distrust } from "./signature.js";
+
+export interface GitSourceOptions {
+  repo: string;
+  /** By default, the branch that the remote's HEAD names. */
+  branch?: string;
+  /** The folder of the repository that holds tasks.d. */
+  path: string;
+  stateDir: string;
+  allowedSigners?: string;
+  log: Log;
+  /** How long the remote may stay silent in one fetch. */
+  stallAfter?: number;
+}
+
+/** Follows a branch. It keeps `git`, `checkouts` and `saved` in the state folder. Opening needs no network. */
+export async function openGitSource(options: GitSourceOptions): Promise<Source> {
+  const { log, stallAfter = 30 * SECOND } = options;
+  const address = await parseAddress(options.repo);
+  const path = parseFolder(options.path);
+  const asked = options.branch?.replace(/^refs\/heads\//, "");
+  if (asked && /[\s~^:?*[\\]|\.\./.test(asked)) throw new UsageError(`--branch "${asked}" is not a branch name.`);
+  const signers = options.allowedSigners && resolve(options.allowedSigners);
+  const stateDir = resolve(options.stateDir);
+  const originFile = join(stateDir, "git", "origin.json");
+  await makeFolder(join(stateDir, "git"), 0o700);
+
+  const closing = new AbortController();
+  setMaxListeners(0, closing.signal);
+  const remote = remoteGit(address, stallAfter, closing.signal);
+  const clone = new Clone(join(stateDir, "git", "clone"), remote, log, closing.signal);
+  const checkouts = new Checkouts(stateDir, path, clone, log, closing.signal);
+  const history = new History(clone.git, path);
+
+  const stored: Origin | undefined = await readFile(originFile, "utf8")
+    .then(JSON.parse)
+    .catch(() => undefined);
+  const same = stored?.repo === address.identity && (!asked || stored.branch === asked);
+  let branch = same ? stored.branch : undefined;
+  // The commits of another repository or branch must not pass for this one's.
+  if (stored && !same) await clone.wipe();
+
+  let named: string | undefined;
+  /** Asks which branch HEAD names only when it has moved, so that an idle poll is one request. */
+  async function fetchDefault(): Promise<[branch: string, commit: string]> {
+    const commit = await clone.fetch("HEAD");
+    if (branch && commit === named) return [branch, commit];
+    const answer = text(await remote(["ls-remote", "--symref", "rota", "HEAD"], { env: { GIT_DIR: "/dev/null" } }));
+    const name = /^ref: refs\/heads\/(\S+)\tHEAD$/m.exec(answer)?.[1];
+    if (name && answer.includes(`${commit}\tHEAD`)) {
+      named = commit;
+      return [name, commit];
+    }
+    // A local repository has a detached HEAD during a rebase or a bisection. Those commits are not the branch's.
+    const followed = name ?? branch ?? "HEAD";
+    return [followed, followed === "HEAD" ? commit : await clone.fetch(`refs/heads/${followed}`)];
+  }
+
+  async function fetchNow(): Promise<string> {
+    try {
+      const [name, commit] = asked ? [asked, await clone.fetch(`refs/heads/${asked}`)] : await fetchDefault();
+      await clone.advance(commit);
+      if (name !== branch) {
+        await makeFolder(join(stateDir, "git"), 0o700);
+        await writeFile(`${originFile}.new`, JSON.stringify({ repo: address.identity, branch: name }), { flush: true });
+        await rename(`${originFile}.new`, originFile);
+        branch = name;
+      }
+      return commit;
+    } catch (error) {
+      named = undefined;
+      throw new UserError(`Cannot fetch ${address.shown}: ${explain(messageOf(error), address)}`);
+    }
+  }
+
+  // A fetch under way may have missed the caller's push, so callers share the one that follows it.
+  let current: Promise<unknown> = Promise.resolve();
+  let waiting: Promise<string> | undefined;
+  function fetch(): Promise<string> {
+    if (!waiting) {
+      waiting = current.then(() => {
+        waiting = undefined;
+        return fetchNow();
+      });
+      current = waiting.catch(() => {});
+    }
+    return waiting;
+  }
+
+  async function tree(commit: string): Promise<Tree> {
+    const fromCheckout = (error: unknown): Tree => {
+      if (!(error instanceof GitFailure && checkouts.isReady(commit))) throw error;
+      return folderTree(join(checkouts.top(commit), path), checkouts.top(commit));
+    };
+    const objects = await clone.reading(() => gitTree(clone.git, checked(commit), path)).catch(fromCheckout);
+    const use = <T>(work: (tree: Tree) => Promise<T>): Promise<T> =>
+      clone.reading(() => work(objects)).catch((error) => work(fromCheckout(error)));
+    return {
+      list: (folder) => use((from) => from.list(folder)),
+      find: (file) => use((from) => from.find(file)),
+      read: (files) => use((from) => from.read(files)),
+    };
+  }
+
+  /** History is for people to read. For a commit that the clone cannot show, there is none. */
+  const told = async <T>(commit: string, work: () => Promise<T>): Promise<T | undefined> => {
+    if (!COMMIT_ID.test(commit)) return undefined;
+    return work().catch((error) => {
+      if (error instanceof GitFailure) return undefined;
+      throw error;
+    });
+  };
+
+  return {
+    origin: async () => (branch ? { repo: address.identity, branch, path } : undefined),
+    fetch,
+    distrust: async (commit) =>
+      signers ? clone.reading(() => distrust(clone.git, checked(commit), signers)) : undefined,
+    has: async (commit) => COMMIT_ID.test(commit) && (checkouts.isReady(commit) || clone.wasOnBranch(commit)),
+    tree,
+    checkout: async (commit, prepare) => checkouts.make(checked(commit), prepare),
+    retire: (keep) => checkouts.retire(keep),
+    saved: () => checkouts.saved(),
+    describe: (commit) => told(commit, () => history.describe(commit)),
+    lastChange: (commit, paths) => told(commit, () => history.lastChange(commit, paths)),
+    history: async (commit, task, limit) => (await told(commit, () => history.changes(commit, task, limit))) ?? [],
+    read: (commit, file) => told(commit, async () => readText(await tree(commit), file)),
+    webUrl: (file, line) => branch && editUrl(address, branch, posix.join(path, file), line),
+    onChange() {},
+    async close() {
+      closing.abort(new Error("the agent is stopping"));
+      await current;
+      await clone.idle();
+    },
+  };
+}
+
+/** A commit id becomes an argument and a folder name, and may have come from another node. */
+function checked(commit: string): string {
+  if (!COMMIT_ID.test(commit)) throw new UserError(`${JSON.stringify(commit)} is not a full commit id.`);
+  return commit;
+}

@@ -1,0 +1,177 @@
+import { existsSync } from "node:fs";
+import { posix } from "node:path";
+import { setImmediate as breathe } from "node:timers/promises";
+import { UserError } from "../base/errors.js";
+import type { Tree, TreeFile } from "../config/tree.js";
+import { fields, type Git, GitFailure, gitIn, text } from "./git.js";
+
+interface Entry {
+  kind: "file" | "folder" | "link";
+  id: string;
+  size: number;
+}
+
+/** Entries by path from the top of the repository, and the targets of the links among them by blob id. */
+interface Listing {
+  entries: Map<string, Entry>;
+  targets: Map<string, string>;
+}
+
+/** Where a path leads once its links are followed. */
+type Place = { path: string; entry: Entry } | "outside" | undefined;
+
+const TOP: Entry = { kind: "folder", id: "", size: 0 };
+/** As many as Linux follows in one path. */
+const MOST_LINKS = 40;
+/** Links to folders that link to folders can make a few files appear under millions of names. */
+const MOST_LINKED_FOLDERS = 1000;
+
+/** The tree of a commit in the user's own repository. `dir` holds tasks.d, anywhere in the work tree. */
+export async function commitTree(dir: string, ref: string): Promise<{ commit: string; tree: Tree }> {
+  if (!existsSync(dir)) throw new UserError(`There is no folder ${dir}.`);
+  const git = gitIn(dir);
+  const folder = await folderInRepository(git).catch((error) => {
+    throw error instanceof GitFailure
+      ? new UserError(`Cannot read the git history of ${dir}: ${error.message}`)
+      : error;
+  });
+  const commit = await findCommit(git, ref);
+  if (!commit) throw new UserError(`There is no commit, branch or tag "${ref}" here. It may need a git fetch.`);
+  return { commit, tree: await gitTree(git, commit, folder) };
+}
+
+export async function folderInRepository(git: Git): Promise<string> {
+  return (await git(["rev-parse", "--show-prefix"])).toString().replace(/\/?\n$/, "");
+}
+
+export async function findCommit(git: Git, ref: string): Promise<string | undefined> {
+  const input = `${ref.replaceAll("\n", " ")}^{commit}\n`;
+  return /^([0-9a-f]+) commit \d+$/.exec(text(await git(["cat-file", "--batch-check"], { input })))?.[1];
+}
+
+/** The contents of objects, through one process. It throws if any is missing. */
+export async function readObjects(git: Git, ids: string[]): Promise<Buffer[]> {
+  if (ids.length === 0) return [];
+  const output = await git(["cat-file", "--batch", "--buffer"], { input: `${ids.join("\n")}\n` });
+  let at = 0;
+  return ids.map((id) => {
+    const start = output.indexOf("\n", at) + 1;
+    const end = start + Number(output.toString("latin1", at, start).split(" ")[2]);
+    if (!(end < output.length)) throw new GitFailure(`object ${id} is missing or damaged`);
+    at = end + 1;
+    return output.subarray(start, end);
+  });
+}
+
+async function readListing(git: Git, commit: string, folder: string): Promise<Listing> {
+  const args = ["ls-tree", "-r", "-t", "-l", "-z", "--full-tree", commit];
+  const output = await git(folder ? [...args, "--", `:(literal)${folder}/`] : args);
+  const entries = new Map<string, Entry>();
+  const links: string[] = [];
+  for (const line of fields(output)) {
+    const tab = line.indexOf("\t");
+    const [mode, type, id = "", size] = line.slice(0, tab).split(/ +/);
+    // A submodule is checked out as an empty folder.
+    const kind = type !== "blob" ? "folder" : mode === "120000" ? "link" : "file";
+    if (kind !== "folder" && Number.isNaN(Number(size))) throw new GitFailure(`object ${id} is missing or damaged`);
+    if (kind === "link") links.push(id);
+    entries.set(line.slice(tab + 1), { kind, id, size: Number(size) });
+    if (entries.size % 5000 === 0) await breathe();
+  }
+  const targets = await readObjects(git, links);
+  return { entries, targets: new Map(links.map((id, index) => [id, String(targets[index])])) };
+}
+
+/** The files of a commit, seen from `base`. Whatever cannot be read throws: it never passes for a missing file. */
+export async function gitTree(git: Git, commit: string, base: string): Promise<Tree> {
+  const near = await readListing(git, commit, base);
+  // The rest of a large repository is listed only if a path leads there.
+  let whole: Promise<Listing> | undefined;
+  const listingFor = (path: string): Listing | Promise<Listing> => {
+    if (!base || path.startsWith(`${base}/`) || near.entries.has(path)) return near;
+    whole ??= readListing(git, commit, "");
+    return whole;
+  };
+
+  async function follow(path: string): Promise<Place> {
+    const ahead = path.split("/").reverse();
+    const behind: string[] = [];
+    let entry = TOP;
+    let links = 0;
+    // How much of the path is left once the latest link's own target has been walked.
+    let afterLink = Number.POSITIVE_INFINITY;
+    for (let name = ahead.pop(); name !== undefined; name = ahead.pop()) {
+      const missing = ahead.length >= afterLink ? "outside" : undefined;
+      if (entry.kind !== "folder") return missing;
+      if (name === "" || name === ".") continue;
+      if (name === "..") {
+        if (behind.pop() === undefined) return "outside";
+        continue;
+      }
+      const here = [...behind, name].join("/");
+      const listing = await listingFor(here);
+      const found = listing.entries.get(here);
+      if (!found) return missing;
+      if (found.kind === "link") {
+        const target = listing.targets.get(found.id) ?? "/";
+        if (target.startsWith("/") || ++links > MOST_LINKS) return "outside";
+        afterLink = Math.min(afterLink, ahead.length);
+        ahead.push(...target.split("/").reverse());
+      } else {
+        behind.push(name);
+        entry = found;
+      }
+    }
+    return { path: behind.join("/"), entry };
+  }
+
+  async function list(folder: string): Promise<TreeFile[]> {
+    const files: TreeFile[] = [];
+    let linkedFolders = 0;
+    async function visit(real: string, shown: string, above: string[]): Promise<void> {
+      const place = await follow(real);
+      if (!place) return;
+      if (place === "outside") return void files.push({ path: shown, size: 0, outside: true });
+      if (place.entry.kind === "file") return void (above.length && files.push(fileOf(shown, place.entry)));
+      const prefix = place.path && `${place.path}/`;
+      // A link back to a folder that is being listed adds nothing.
+      if (above.some((link) => link.startsWith(prefix))) return;
+      if (++linkedFolders > MOST_LINKED_FOLDERS) return void files.push({ path: shown, size: 0, outside: true });
+      const from = shown === "." ? "" : `${shown}/`;
+      for (const [path, entry] of (await listingFor(prefix)).entries) {
+        if (entry.kind === "folder" || !path.startsWith(prefix)) continue;
+        const name = from + path.slice(prefix.length);
+        if (entry.kind === "file") files.push(fileOf(name, entry));
+        else await visit(path, name, [...above, path]);
+      }
+    }
+    await visit(`${base}/${folder}`, posix.join(folder, "."), []);
+    return files.sort((a, b) => (a.path < b.path ? -1 : 1));
+  }
+
+  return {
+    list,
+    async find(path) {
+      const place = path.startsWith("/") ? "outside" : await follow(`${base}/${path}`);
+      if (place === "outside") return { path, size: 0, outside: true };
+      return place?.entry.kind === "file" ? fileOf(path, place.entry) : undefined;
+    },
+    async read(files) {
+      const ids = files.map(({ id, path }) => {
+        if (!id) throw new Error(`${path} is not a file of commit ${commit}`);
+        return id;
+      });
+      return readObjects(git, ids);
+    },
+  };
+}
+
+function fileOf(path: string, { id, size }: Entry): TreeFile {
+  return { path, size, id };
+}
+
+/** One file as text, unless it is missing or leads out of the repository. */
+export async function readText(tree: Tree, path: string): Promise<string | undefined> {
+  const file = await tree.find(path);
+  return file && !file.outside ? new TextDecoder().decode((await tree.read([file]))[0]) : undefined;
+}

@@ -1,0 +1,23 @@
+# Runs git in a process group of its own and ends the whole group (ssh, HTTP helpers, password programs) when git
+# ends, when this script is signalled, or when its input closes because the agent is gone.
+
+# Tasks that run as another user must be able to read what git checks out.
+umask 022
+
+set -m
+git "$@" </dev/null &
+job=$!
+{
+  read -r
+  kill -KILL -- "-$job"
+} >/dev/null 2>&1 &
+watchdog=$!
+set +m
+
+trap 'kill -KILL -- "-$job" "$watchdog" 2>/dev/null' EXIT
+trap 'exit 130' INT TERM HUP
+wait "$job"
+status=$?
+# simple-git waits a little for late output when a command has printed none.
+echo >&2
+exit "$status"

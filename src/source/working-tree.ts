@@ -1,0 +1,162 @@
+import { randomBytes } from "node:crypto";
+import { realpath, stat } from "node:fs/promises";
+import { join, relative } from "node:path";
+import { watch } from "chokidar";
+import { messageOf, UserError } from "../base/errors.js";
+import type { Log } from "../base/log.js";
+import { SECOND } from "../base/time.js";
+import type { Tree } from "../config/tree.js";
+import { folderTree } from "./folder-tree.js";
+import { fields, gitIn, text } from "./git.js";
+import { folderInRepository, readText } from "./git-tree.js";
+import { History, isYaml } from "./history.js";
+import type { Source } from "./model.js";
+
+/** What a script may import. Warm workers hold these in memory until the revision changes. */
+const MODULE = /\.[cm]?[jt]sx?$|(^|\/)(package|tsconfig)\.json$/;
+const NEVER = /(^|\/)(\.git|node_modules)(\/|$)/;
+const DEBOUNCE = 100;
+/** A module saved more often than this, with no rest between, is some task's output and waits for a rest. */
+const BUSY = { saves: 3, rest: 3 * SECOND };
+
+/** The folder as it is now, for `rota dev`. Each save of a file that matters is a new revision. */
+export async function openWorkingTree({ dir: given, log }: { dir: string; log: Log }): Promise<Source> {
+  const dir = await realpath(given).catch(() => {
+    throw new UserError(`There is no folder ${given}.`);
+  });
+  const closing = new AbortController();
+  const git = gitIn(dir, closing.signal);
+  const history = await folderInRepository(git).then(
+    (base) => new History(git, base),
+    () => undefined,
+  );
+  const top = history ? text(await git(["rev-parse", "--show-toplevel"])) : dir;
+  const listIgnored = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
+  const ignored = new Set(await git(listIgnored).then(fields, () => []));
+  ignored.delete("./");
+
+  const listeners: (() => void)[] = [];
+  /** The files that the latest revision looked for, as they were then. */
+  let named = new Map<string, string>();
+  const savedModules = new Set<string>();
+  const busy = new Map<string, { saves: number; timer: NodeJS.Timeout }>();
+  let debounce: NodeJS.Timeout | undefined;
+  let tasks: string | undefined;
+  let revision = "";
+  let fetching = Promise.resolve("");
+  let prepared: Promise<void> | undefined;
+
+  const stamp = (path: string): Promise<string> =>
+    stat(join(dir, path)).then(
+      ({ ino, size, mtimeMs, mode }) => `${ino} ${size} ${mtimeMs} ${mode}`,
+      () => "",
+    );
+
+  function announce(): void {
+    clearTimeout(debounce);
+    debounce = setTimeout(() => {
+      for (const listener of listeners) listener();
+    }, DEBOUNCE);
+  }
+
+  function moduleSaved(path: string): void {
+    const count = (): void => {
+      savedModules.add(path);
+      announce();
+    };
+    const earlier = busy.get(path);
+    clearTimeout(earlier?.timer);
+    const saves = (earlier?.saves ?? 0) + 1;
+    if (saves <= BUSY.saves) count();
+    const timer = setTimeout(() => {
+      busy.delete(path);
+      if (saves > BUSY.saves) count();
+    }, BUSY.rest);
+    busy.set(path, { saves, timer });
+  }
+
+  /** It reads the files that define tasks itself, so a fetch just after a save does not wait for the watcher. */
+  async function fetchNow(): Promise<string> {
+    const files = (await folderTree(dir, top).list("tasks.d")).map(({ path }) => path).filter(isYaml);
+    const now = String([files, await Promise.all([...files, "rota.yaml"].map(stamp))]);
+    let changed = now !== tasks;
+    tasks = now;
+    for (const [path, was] of named) changed ||= (await stamp(path)) !== was;
+    const modules = [...savedModules].filter((path) => !named.has(path));
+    savedModules.clear();
+    if (!changed && modules.length > 0) {
+      const input = `${modules.join("\0")}\0`;
+      const skipped = await git(["check-ignore", "-z", "--stdin"], { input }).then(fields, () => []);
+      changed = skipped.length < modules.length;
+    }
+    if (changed) {
+      named = new Map();
+      revision = `dev-${randomBytes(4).toString("hex")}`;
+    }
+    return revision;
+  }
+
+  function tree(): Tree {
+    const files = folderTree(dir, top);
+    return {
+      list: (folder) => files.list(folder),
+      read: (wanted) => files.read(wanted),
+      async find(path) {
+        const name = relative(dir, join(dir, path));
+        if (!named.has(name)) named.set(name, await stamp(name));
+        return files.find(path);
+      },
+    };
+  }
+
+  const watcher = watch(dir, {
+    ignoreInitial: true,
+    followSymlinks: false,
+    ignorePermissionErrors: true,
+    ignored(absolute) {
+      const path = relative(dir, absolute);
+      return NEVER.test(path) || (ignored.has(`${path}/`) && !/^tasks\.d(\/|$)/.test(path));
+    },
+  });
+  watcher.on("error", (error) => log.warn("Cannot watch the working tree", { reason: messageOf(error) }));
+  watcher.on("all", (_event, absolute) => {
+    const path = relative(dir, absolute);
+    if (named.has(path) || path === "rota.yaml" || (path.startsWith("tasks.d/") && isYaml(path))) announce();
+    else if (MODULE.test(path)) moduleSaved(path);
+  });
+  await new Promise<void>((ready) => watcher.once("ready", ready));
+
+  return {
+    origin: async () => ({ repo: dir, branch: "working tree", path: "" }),
+    fetch() {
+      fetching = fetching.then(fetchNow, fetchNow);
+      return fetching;
+    },
+    distrust: async () => undefined,
+    has: async (commit) => commit.startsWith("dev-"),
+    tree: async () => tree(),
+    async checkout(_commit, prepare) {
+      prepared ??= prepare?.(dir).catch((error) => {
+        prepared = undefined;
+        throw error;
+      });
+      await prepared;
+      return dir;
+    },
+    retire: async () => {},
+    saved: async () => [],
+    // What is running has not been committed, so no commit describes it or is to blame for it.
+    describe: async () => undefined,
+    lastChange: async () => undefined,
+    history: async (_commit, task, limit) => (await history?.changes("HEAD", task, limit).catch(() => [])) ?? [],
+    read: (_commit, path) => readText(folderTree(dir, top), path),
+    webUrl: () => undefined,
+    onChange: (listener) => void listeners.push(listener),
+    async close() {
+      closing.abort();
+      await watcher.close();
+      clearTimeout(debounce);
+      for (const { timer } of busy.values()) clearTimeout(timer);
+    },
+  };
+}
