@@ -1,0 +1,95 @@
+import { formatDuration, MINUTE } from "../base/time.js";
+import { startTimer } from "../base/timer.js";
+import type { Action } from "../config/model.js";
+import type { JobObserver, RunningJob } from "../runner/model.js";
+import type { Launch } from "./actions.js";
+import { type Fence, LEASE_LOST } from "./fence.js";
+import type { AttemptResult } from "./model.js";
+
+/** How an action ended. Nothing in it is masked yet. */
+export type Outcome = Pick<AttemptResult, "status" | "reason" | "exitCode" | "output">;
+
+/** An action with a time limit waits as long again for a worker, and at least this long. */
+const SHORTEST_WAIT = 10 * MINUTE;
+
+/** Runs actions one at a time under a shared time limit, and stops them when it is told to. */
+export class Control {
+  /** Why nothing more may start. The first cause stands. */
+  ending?: Outcome;
+  private stopCurrent?: (ending: Outcome) => void;
+  private cancelTimer?: () => void;
+
+  /** `fence` is given if the attempt must not outlive the lease. */
+  constructor(
+    private readonly observer: JobObserver,
+    private readonly fence: Fence | undefined,
+    private readonly timeout: number | undefined,
+  ) {}
+
+  stop(ending: Outcome): void {
+    this.ending ??= ending;
+    this.stopCurrent?.(this.ending);
+  }
+
+  /** Whether the attempt is over, as far as starting actions goes. */
+  get stopped(): boolean {
+    if (this.fence?.closed) this.ending ??= { status: "interrupted", reason: LEASE_LOST };
+    return this.ending !== undefined;
+  }
+
+  /** Time spent waiting for a worker counts against no limit: both clocks begin when the runner starts the job. */
+  async run(launch: Launch, action: Action, timeout: number | undefined): Promise<Outcome> {
+    if (this.stopped && this.ending) return this.ending;
+    const inProcess = action.kind === "http" || action.kind === "mail";
+    let job: RunningJob | undefined;
+    let ending: Outcome | undefined;
+    let cancelTimer: (() => void) | undefined;
+    const stop = (cause: Outcome): void => {
+      if (ending) return;
+      ending = cause;
+      job?.stop();
+    };
+    const patience = inProcess ? undefined : (timeout ?? this.timeout);
+    const cancelWait = limit(patience && Math.max(patience, SHORTEST_WAIT), stop, "found no worker within");
+    const started = (): void => {
+      cancelWait?.();
+      this.cancelTimer ??= limit(this.timeout, (cause) => this.stop(cause));
+      cancelTimer ??= limit(timeout, stop);
+    };
+    const { observer } = this;
+    this.stopCurrent = stop;
+    const unguard = inProcess
+      ? this.fence?.guard(() => this.stop({ status: "interrupted", reason: LEASE_LOST }))
+      : undefined;
+    try {
+      job = launch({
+        log: (bytes, omitted) => observer.log(bytes, omitted),
+        checkpoint: (text) => observer.checkpoint(text),
+        started,
+      });
+      if (inProcess) started();
+      const { status, reason, exitCode, output } = await job.result;
+      // A job that finished before the request to stop reached it has done its work.
+      if (ending && status !== "succeeded") return { ...ending, exitCode };
+      return { status: status === "stopped" ? "interrupted" : status, reason, exitCode, output };
+    } finally {
+      this.stopCurrent = undefined;
+      cancelWait?.();
+      cancelTimer?.();
+      unguard?.();
+    }
+  }
+
+  close(): void {
+    this.cancelTimer?.();
+  }
+}
+
+function limit(
+  ms: number | undefined,
+  stop: (ending: Outcome) => void,
+  words = "timed out after",
+): (() => void) | undefined {
+  if (ms === undefined) return undefined;
+  return startTimer(ms, () => stop({ status: "timed-out", reason: `${words} ${formatDuration(ms)}` }));
+}

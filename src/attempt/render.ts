@@ -1,0 +1,95 @@
+// Fills in expressions and secrets. Each result is escaped for the place it lands in, so outside text stays text.
+import { UserError } from "../base/errors.js";
+import type { Json } from "../base/json.js";
+import { renderJson, renderText, type Scope, splitTemplate } from "../config/expression.js";
+import type { HttpAction, MailAction, Step, Value } from "../config/model.js";
+import type { HttpRequest } from "../send/http.js";
+import type { Mail } from "../send/mail.js";
+import type { Secrets } from "../send/secrets.js";
+
+export type SecretReader = Pick<Secrets, "read">;
+
+/** Every value of a step that may name a secret. */
+export function valuesOf({ env, action, rollback }: Step): Value[] {
+  const values = Object.values(env);
+  for (const each of [action, rollback]) {
+    if (each?.kind === "http") values.push(each.url, ...Object.values(each.headers));
+  }
+  return values;
+}
+
+/** A secret's own text is never read as a template. */
+export function renderValues(
+  values: Record<string, Value>,
+  scope: Scope,
+  secrets: SecretReader,
+): Record<string, string> {
+  return Object.fromEntries(
+    Object.entries(values).map(([name, value]) => [
+      name,
+      typeof value === "string" ? renderText(value, scope) : secrets.read(value.secret),
+    ]),
+  );
+}
+
+export function renderRequest(action: HttpAction, scope: Scope, secrets: SecretReader): Omit<HttpRequest, "signal"> {
+  const { url, method, body } = action;
+  const headers = renderValues(action.headers, scope, secrets);
+  const type = Object.entries(headers).find(([name]) => name.toLowerCase() === "content-type")?.[1] ?? "";
+  return {
+    url: typeof url === "string" ? renderEscaped(url, scope, inUrl) : secrets.read(url.secret),
+    method,
+    headers,
+    body: body === undefined ? undefined : renderBody(body, type, scope),
+  };
+}
+
+export function renderMail({ to, cc, subject, text, html }: MailAction, scope: Scope): Mail {
+  const render = (template: string) => renderText(template, scope);
+  return {
+    to: to.map(render),
+    cc: cc.map(render),
+    subject: render(subject),
+    text: text && render(text),
+    html: html && renderEscaped(html, scope, inMarkup),
+  };
+}
+
+function renderBody(body: Json, type: string, scope: Scope): Json {
+  if (typeof body !== "string" || /^\$\{\{((?!\$\{\{).)*\}\}$/s.test(body)) return renderJson(body, scope);
+  if (/json/i.test(type)) return renderEscaped(body, scope, inJson);
+  if (/urlencoded/i.test(type)) return renderEscaped(body, scope, (value) => encodeURIComponent(textOf(value)));
+  return /xml|html/i.test(type) ? renderEscaped(body, scope, inMarkup) : renderText(body, scope);
+}
+
+/** `escaped` gets each expression's result, and all that comes before it. */
+function renderEscaped(template: string, scope: Scope, escaped: (value: Json, before: string) => string): string {
+  return splitTemplate(template).reduce(
+    (before, part, index) => before + (index % 2 ? escaped(renderJson(`\${{ ${part} }}`, scope), before) : part),
+  );
+}
+
+function textOf(value: Json): string {
+  return typeof value === "string" ? value : JSON.stringify(value);
+}
+
+/** An expression at the very start is the address itself. Any other is one path segment or one value in the query. */
+function inUrl(value: Json, before: string): string {
+  const text = textOf(value);
+  if (before === "") return text;
+  // No escape keeps these two from moving through the path.
+  if (/^\.\.?$/.test(text) && !before.includes("?")) throw new UserError(`"${text}" cannot be part of a URL's path`);
+  if (/^[^/]*\/\/[^/?#]*[^/?#.:@-]$/.test(before)) {
+    throw new UserError("an expression right after the URL's host could change the host: put a / before it");
+  }
+  return encodeURIComponent(text);
+}
+
+function inJson(value: Json, before: string): string {
+  const inString = before.replace(/\\./gs, "").split('"').length % 2 === 0;
+  return inString ? JSON.stringify(textOf(value)).slice(1, -1) : JSON.stringify(value);
+}
+
+function inMarkup(value: Json): string {
+  return textOf(value).replace(/[&<>"']/g, (char) => `&#${char.charCodeAt(0)};`);
+}

@@ -1,0 +1,66 @@
+import type { ServerResponse } from "node:http";
+import type { AttemptResult } from "../attempt/model.js";
+import { FRAMES_TYPE, type Frame, PING_EVERY } from "./protocol.js";
+
+/** How much of the newest log waits for a slow connection. Older bytes are dropped, and counted. */
+const BACKLOG_BYTES = 4 * 1024 * 1024;
+
+/** A response as a stream of frames, with flat memory however slowly it is read. */
+export class FrameWriter {
+  private readonly logs: { bytes: Buffer; omitted: number }[] = [];
+  private logBytes = 0;
+  /** Only the newest frame of each other kind matters. */
+  private readonly latest = new Map<Frame["kind"], Frame>();
+
+  constructor(
+    private readonly response: ServerResponse,
+    node: string,
+  ) {
+    // The last two keep proxies from holding the stream back, to buffer or to compress it.
+    response.writeHead(200, {
+      "content-type": FRAMES_TYPE,
+      "x-accel-buffering": "no",
+      "cache-control": "no-store, no-transform",
+    });
+    this.send({ kind: "node", name: node });
+    const pings = setInterval(() => this.send({ kind: "ping" }), PING_EVERY).unref();
+    response.on("drain", () => this.flush()).on("close", () => clearInterval(pings));
+  }
+
+  send(frame: Frame): void {
+    this.latest.set(frame.kind, frame);
+    if (!this.response.writableNeedDrain) this.flush();
+  }
+
+  log(bytes: Uint8Array, omitted = 0): void {
+    this.logs.push({ bytes: Buffer.from(bytes), omitted });
+    this.logBytes += bytes.length;
+    while (this.logBytes > BACKLOG_BYTES) {
+      const [oldest, next] = this.logs;
+      if (!oldest || !next) break;
+      next.omitted += oldest.omitted + oldest.bytes.length;
+      this.logBytes -= oldest.bytes.length;
+      this.logs.shift();
+    }
+    if (!this.response.writableNeedDrain) this.flush();
+  }
+
+  end(result: AttemptResult): void {
+    this.flush();
+    this.write({ kind: "result", result });
+    this.response.end();
+  }
+
+  private flush(): void {
+    for (const { bytes, omitted } of this.logs.splice(0)) {
+      this.write({ kind: "log", base64: bytes.toString("base64"), omitted });
+    }
+    this.logBytes = 0;
+    for (const frame of this.latest.values()) this.write(frame);
+    this.latest.clear();
+  }
+
+  private write(frame: Frame): void {
+    if (!this.response.destroyed && !this.response.writableEnded) this.response.write(`${JSON.stringify(frame)}\n`);
+  }
+}

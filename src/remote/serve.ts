@@ -1,0 +1,186 @@
+import { createHash, timingSafeEqual } from "node:crypto";
+import type { IncomingMessage, ServerResponse } from "node:http";
+import type { AttemptObserver, AttemptResult, Checkout, Executor, StepRecord } from "../attempt/model.js";
+import { messageOf } from "../base/errors.js";
+import type { Log } from "../base/log.js";
+import { FrameWriter } from "./frames.js";
+import { Journals } from "./journals.js";
+import { attemptKey, authorization, type Dispatch, parseDispatch, REFUSED_HEADER } from "./protocol.js";
+
+export interface DispatchOptions {
+  /** This node's name. */
+  node: string;
+  /** Called for each request, so that the token can be rotated. */
+  token(): string;
+  /** One that executes here: not wrapped by `withRemotes`. */
+  executor: Executor;
+  /** Undefined unless the commit is of the followed branch and valid. It stays on disk until it is released. */
+  checkout(commit: string): Promise<{ checkout: Checkout; release(): void } | undefined>;
+  /** A folder of its own in the state folder. */
+  journalDir: string;
+  log: Log;
+}
+
+export interface DispatchHandler {
+  /** Answers POST and DELETE on /dispatch. The body must be unread. Never rejects. */
+  handle(request: IncomingMessage, response: ServerResponse): Promise<void>;
+  /** Rolls back the groups that a crash cut off. Call it at start-up, and let it end before taking dispatches. */
+  recover(): Promise<void>;
+  /** Refuses further dispatches, and resolves when the running ones have ended. */
+  drain(): Promise<void>;
+  /** Interrupts the running ones. Groups still roll back. */
+  stop(reason: string): void;
+}
+
+const MAX_BODY_BYTES = 32 * 1024 * 1024;
+const KEYS_REMEMBERED = 100_000;
+const RESULTS_REMEMBERED = 100;
+const ABANDONED = "the connection to the task server was lost";
+
+interface Execution {
+  result: Promise<AttemptResult>;
+  abort: AbortController;
+}
+
+export function createDispatchHandler(options: DispatchOptions): DispatchHandler {
+  const { node, executor, log } = options;
+  const journals = new Journals(options.journalDir);
+  const seen = new Set<string>();
+  const running = new Map<string, Execution>();
+  const ended = new Map<string, Execution>();
+  let draining = false;
+
+  /** Runs an attempt or, given its journal, undoes it. */
+  async function execute(
+    dispatch: Dispatch,
+    signal: AbortSignal,
+    frames?: FrameWriter,
+    steps?: StepRecord[],
+  ): Promise<AttemptResult> {
+    const held = await options.checkout(dispatch.commit);
+    if (!held) throw new Error(`commit ${dispatch.commit} is not a valid commit of the branch that ${node} follows`);
+    try {
+      const task = held.checkout.revision.tasks.get(dispatch.task);
+      if (!task?.placement.remote) throw new Error(`${node} knows no task ${dispatch.task} that is placed on a remote`);
+      if (signal.aborted && !steps) return { status: "interrupted", reason: signal.reason };
+      let journalled = steps !== undefined;
+      const observer: AttemptObserver = {
+        log: (bytes, omitted) => frames?.log(bytes, omitted),
+        checkpoint: (text) => frames?.send({ kind: "checkpoint", text }),
+        async journal(steps) {
+          await journals.write({ dispatch, steps });
+          journalled = true;
+          frames?.send({ kind: "journal", steps });
+        },
+      };
+      const attempt = { ...dispatch, checkout: held.checkout, task, fenced: false };
+      const started = steps ? executor.rollBack(attempt, steps, observer) : executor.start(attempt, observer);
+      signal.addEventListener("abort", () => started.stop("interrupted", signal.reason));
+      const result = await started.result;
+      if (journalled && result.rollback !== "pending") {
+        await journals.remove(dispatch).catch((error) => log.error(`cannot remove a journal: ${messageOf(error)}`));
+      }
+      return result;
+    } finally {
+      held.release();
+    }
+  }
+
+  function begin(dispatch: Dispatch, frames?: FrameWriter, steps?: StepRecord[]): Execution {
+    const key = attemptKey(dispatch);
+    const abort = new AbortController();
+    const result = execute(dispatch, abort.signal, frames, steps)
+      .catch((error): AttemptResult => {
+        const reason = messageOf(error);
+        return steps ? { status: "interrupted", reason, steps, rollback: "pending" } : { status: "failed", reason };
+      })
+      .then((result) => {
+        const { status, reason, rollback } = result;
+        log.info("dispatch ended", { task: dispatch.task, run: dispatch.runId, status, reason, rollback });
+        running.delete(key);
+        keepNewest(ended.set(key, execution), RESULTS_REMEMBERED);
+        return result;
+      });
+    const execution = { result, abort };
+    running.set(key, execution);
+    keepNewest(seen.add(key), KEYS_REMEMBERED);
+    return execution;
+  }
+
+  async function answer(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    if (!sameText(request.headers.authorization ?? "", authorization(options.token()))) {
+      return refuse(response, 401, "the token is wrong");
+    }
+    if (request.method === "DELETE") {
+      const key = new URLSearchParams(request.url?.split("?")[1]).get("attempt") ?? "";
+      const execution = running.get(key) ?? ended.get(key);
+      if (!execution) return refuse(response, 404, "this node knows nothing of that attempt");
+      execution.abort.abort(ABANDONED);
+      const frames = new FrameWriter(response, node);
+      return frames.end(await execution.result);
+    }
+    const body = await readBody(request);
+    if (body === undefined) return refuse(response, 413, "the input is larger than 32MB");
+    const dispatch = parseDispatch(body);
+    if (!dispatch) return refuse(response, 400, "this is not a dispatch");
+    if (seen.has(attemptKey(dispatch))) return refuse(response, 409, `${node} has already received this attempt`);
+    if (draining) return refuse(response, 503, `${node} is shutting down`);
+    if (response.destroyed) return;
+    const frames = new FrameWriter(response, node);
+    const { result, abort } = begin(dispatch, frames);
+    response.on("close", () => abort.abort(ABANDONED));
+    frames.end(await result);
+  }
+
+  const idle = async () => void (await Promise.all([...running.values()].map(({ result }) => result)));
+  return {
+    handle: (request, response) =>
+      answer(request, response).catch((error) => {
+        log.error(`cannot take a dispatch: ${messageOf(error)}`);
+        if (response.headersSent) response.destroy();
+        else refuse(response, 500, "the node cannot take dispatches: its log says why");
+      }),
+    async recover() {
+      for (const { dispatch, steps } of await journals.all()) {
+        if (!running.has(attemptKey(dispatch))) begin(dispatch, undefined, steps);
+      }
+      await idle();
+    },
+    drain() {
+      draining = true;
+      return idle();
+    },
+    stop(reason) {
+      for (const { abort } of running.values()) abort.abort(reason);
+    },
+  };
+}
+
+function refuse(response: ServerResponse, status: number, reason: string): void {
+  response.writeHead(status, { "content-type": "text/plain; charset=utf-8", [REFUSED_HEADER]: "true" }).end(reason);
+}
+
+/** Takes the same time wherever the texts differ, and whatever their lengths. */
+function sameText(one: string, other: string): boolean {
+  const digest = (text: string) => createHash("sha256").update(text).digest();
+  return timingSafeEqual(digest(one), digest(other));
+}
+
+/** Undefined if it is too large. */
+async function readBody(request: IncomingMessage): Promise<string | undefined> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of request.iterator({ destroyOnReturn: false })) {
+    size += chunk.length;
+    if (size > MAX_BODY_BYTES) return undefined;
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks).toString();
+}
+
+function keepNewest(entries: Set<string> | Map<string, unknown>, limit: number): void {
+  for (const key of entries.keys()) {
+    if (entries.size <= limit) break;
+    entries.delete(key);
+  }
+}
