@@ -10,9 +10,8 @@ export interface Migration {
 const first: Migration = {
   oldestReader: 1,
   statements: ({ serial, bytes }) => [
-    `create table fleet (
-      id bigint primary key, origin text, generation bigint not null, "commit" text,
-      "leapFrom" bigint, "leapTo" bigint)`,
+    `create table fleet (id bigint primary key, origin text, generation bigint not null, "commit" text)`,
+    `create table leaps ("fromTime" bigint primary key, "toTime" bigint not null)`,
     "insert into fleet (id, generation) values (1, 0)",
     `create table nodes (
       name text primary key, "stateId" text not null, incarnation text not null, state text not null,
@@ -25,7 +24,7 @@ const first: Migration = {
     `create table lanes (
       id text primary key, task text not null, scope text not null, generation bigint not null, cursor bigint not null,
       since bigint not null, deployed bigint not null, failures bigint not null, "lastSuccessAt" bigint,
-      "stretchId" text, "stretchReason" text)`,
+      "stretchId" text)`,
     "create index lanes_by_task on lanes (task)",
     `create table runs (
       seq ${serial}, id text not null unique, task text not null, scope text not null, "trigger" text not null,

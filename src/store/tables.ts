@@ -14,9 +14,12 @@ export interface FleetRow {
   /** Goes up by one with each commit that the fleet adopts, whichever way git history went. */
   generation: number;
   commit: string | null;
-  /** The latest long stretch that no node lived through: downtime, or a clock that jumped ahead. */
-  leapFrom: number | null;
-  leapTo: number | null;
+}
+
+/** A long stretch that no node lived through: downtime, or a clock that jumped ahead. */
+export interface LeapRow {
+  fromTime: number;
+  toTime: number;
 }
 
 export interface NodeRow {
@@ -82,7 +85,6 @@ export interface LaneRow {
   lastSuccessAt: number | null;
   /** The `skipped` record that further firings are added to, while the reason stays the same. */
   stretchId: string | null;
-  stretchReason: string | null;
 }
 
 export interface RunTable {
@@ -227,6 +229,7 @@ export interface AuditTable {
 
 export interface Tables {
   fleet: FleetRow;
+  leaps: LeapRow;
   nodes: NodeRow;
   tasks: TaskRow;
   lanes: LaneRow;

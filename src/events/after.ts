@@ -1,0 +1,152 @@
+// `after` triggers. They fire in the transaction that stores the result they follow, so a crash loses none.
+import { messageOf } from "../base/errors.js";
+import type { Json } from "../base/json.js";
+import { iso } from "../base/time.js";
+import { holds } from "../config/expression.js";
+import type { EventTrigger, FinalStatus, Revision, Task } from "../config/model.js";
+import { laneId } from "../reconcile/placement.js";
+import { exception } from "../runs/firings.js";
+import type { Ledger, Run } from "../runs/ledger.js";
+import { saveLedger } from "../runs/ledger-store.js";
+import { offer, type Reach } from "../runs/offer.js";
+import { conclude } from "../runs/results.js";
+import { isTimed } from "../runs/state.js";
+import { insertMany } from "../store/batch.js";
+import { cursorsOf, deleteJoin, runsAt } from "../store/events.js";
+import type { Sql } from "../store/store.js";
+import type { JoinRow } from "../store/tables.js";
+import { localIso } from "../triggers/zone.js";
+
+type After = Extract<EventTrigger, { kind: "after" }>;
+type Cause = Pick<Run, "id" | "task" | "trigger" | "status" | "attempt" | "node" | "commit">;
+
+/** How a task ended for one scheduled time. Of a fan-out: its first run that did not succeed, and every output. */
+interface Outcome {
+  run: Cause;
+  output: Json;
+}
+
+export interface Finished extends Outcome {
+  run: Run;
+}
+
+const aftersOf = (task: Task): After[] => (task.enabled ? task.events.filter((event) => event.kind === "after") : []);
+
+const followersByRevision = new WeakMap<Revision, Map<string, Task[]>>();
+
+/** The tasks that have an `after` trigger on this one. */
+export function followersOf(revision: Revision, name: string): Task[] {
+  let followers = followersByRevision.get(revision);
+  if (!followers) {
+    followers = new Map();
+    for (const task of revision.tasks.values()) {
+      for (const cause of new Set(aftersOf(task).flatMap((after) => after.tasks))) {
+        if (!followers.get(cause)?.push(task)) followers.set(cause, [task]);
+      }
+    }
+    followersByRevision.set(revision, followers);
+  }
+  return followers.get(name) ?? [];
+}
+
+/** The ledger must hold every lane of the followers. */
+export class AfterTriggers {
+  constructor(
+    private readonly tx: Sql,
+    private readonly ledger: Ledger,
+    private readonly revision: Revision,
+    private readonly reach: Reach,
+  ) {}
+
+  /** Fires what follows these runs, and looks again at joins that were waiting for other nodes. */
+  async fire(finished: Finished[], waiting: JoinRow[]): Promise<void> {
+    const joins = new Map(waiting.map((join) => [`${join.task} ${join.scheduledAt}`, join]));
+    for (const outcome of finished) {
+      const { id, task: cause, scheduledAt } = outcome.run;
+      for (const task of followersOf(this.revision, cause)) {
+        for (const after of aftersOf(task).filter(({ tasks }) => tasks.includes(cause))) {
+          if (this.#isJoin(after)) joins.set(`${task.name} ${scheduledAt}`, { task: task.name, scheduledAt });
+          else this.#follow(task, after, [outcome], scheduledAt, id);
+        }
+      }
+    }
+    if (joins.size > 0) await saveLedger(this.tx, this.ledger);
+    for (const join of joins.values()) {
+      if (await this.#join(join)) await deleteJoin(this.tx, join);
+      else await insertMany(this.tx, "joins", [join]);
+    }
+  }
+
+  #isJoin({ tasks }: After): boolean {
+    return tasks.length > 1 || this.revision.tasks.get(tasks[0] as string)?.placement.spread !== "one";
+  }
+
+  /** Returns false while a fan-out is unfinished: a node that dies there reports nothing to bring us back. */
+  async #join({ task: name, scheduledAt }: JoinRow): Promise<boolean> {
+    const task = this.revision.tasks.get(name);
+    let settled = true;
+    for (const after of task ? aftersOf(task).filter((trigger) => this.#isJoin(trigger)) : []) {
+      const found: (Outcome | "waiting" | undefined)[] = [];
+      const byHand: string[] = [];
+      for (const cause of after.tasks) found.push(await this.#outcome(cause, scheduledAt, byHand));
+      settled &&= !found.includes("waiting");
+      const outcomes = found.filter((outcome) => typeof outcome === "object");
+      // A node that catches up late must not fire the join again, but a run repeated by hand should.
+      const key = [...after.tasks, ...byHand].join();
+      if (task && outcomes.length === found.length) this.#follow(task, after, outcomes, scheduledAt, key);
+    }
+    return settled;
+  }
+
+  async #outcome(name: string, at: number, byHand: string[]): Promise<Outcome | "waiting" | undefined> {
+    const records = await runsAt(this.tx, [name], at);
+    const real = records.filter(({ status }) => status !== "skipped" && status !== "missed");
+    const latest = [...new Map(real.map((run) => [run.scope, run])).values()];
+    const ended = latest.filter((run) => !run.open || (run.status !== "running" && run.readyAt === null));
+    const fanOut = this.revision.tasks.get(name)?.placement.spread !== "one";
+    if (fanOut) {
+      const going = latest.filter((run) => !ended.includes(run));
+      if (going.some((run) => run.status === "running" || this.reach.served(laneId(name, run.scope)))) return "waiting";
+      const lanes = records.some(isTimed) ? await cursorsOf(this.tx, name) : [];
+      if (lanes.some((lane) => lane.cursor < at && this.reach.served(lane.id))) return "waiting";
+    }
+    const run = ended.find(({ status }) => status !== "succeeded") ?? ended[0];
+    if (!run) return undefined;
+    byHand.push(...ended.filter(({ trigger }) => trigger === "manual").map(({ id }) => id));
+    const outputs = ended.map(({ scope, output }) => [scope, JSON.parse(output ?? "null")]);
+    return { run, output: fanOut ? Object.fromEntries(outputs) : outputs[0]?.[1] };
+  }
+
+  #follow(task: Task, after: After, outcomes: Outcome[], scheduledAt: number, cause: string): void {
+    if (!outcomes.every(({ run }) => after.statuses.includes(run.status as FinalStatus))) return;
+    const { run, output: single } = outcomes[0] as Outcome;
+    const output = outcomes.length > 1 ? Object.fromEntries(outcomes.map((one) => [one.run.task, one.output])) : single;
+    const firing = { trigger: "after", scheduledAt, key: `after ${cause} ${after.if ?? ""}` };
+    const lanes = this.ledger.lanesOf(task.name);
+    let barred = exception(task, scheduledAt);
+    try {
+      const facts = {
+        id: run.id,
+        scheduledAt: iso(scheduledAt),
+        scheduledLocal: localIso(task.schedule.timezone, scheduledAt),
+        attempt: run.attempt,
+        node: run.node ?? "",
+        commit: run.commit ?? "",
+        trigger: run.trigger,
+        status: run.status,
+      };
+      const scope = { task: { name: run.task }, run: facts, input: output, output, steps: {} };
+      if (after.if && !holds(after.if, scope)) barred ??= `the condition ${after.if} was false`;
+    } catch (error) {
+      // Treated as false, a condition that no longer fits the output would silence the task for ever.
+      const result = { status: "failed" as const, reason: messageOf(error) };
+      for (const lane of lanes) {
+        const broken = this.ledger.add(lane, { ...firing, status: "running" });
+        conclude(this.ledger, broken, undefined, result, this.ledger.now);
+      }
+      return;
+    }
+    if (barred) for (const lane of lanes) this.ledger.writeOff(lane, "skipped", barred, firing);
+    else offer(this.ledger, task, { ...firing, input: JSON.stringify(output) }, this.reach);
+  }
+}

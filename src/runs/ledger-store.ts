@@ -1,0 +1,45 @@
+import { taskOfLane } from "../reconcile/placement.js";
+import { insertMany, updateMany } from "../store/batch.js";
+import { lockLanes, openRunsOf, pausesOf, runStates } from "../store/lanes.js";
+import type { Sql } from "../store/store.js";
+import { Ledger } from "./ledger.js";
+
+export interface Wanted {
+  lanes?: string[];
+  /** Every lane of these. */
+  tasks?: string[];
+  /** Runs in those lanes to load even if they are closed. */
+  runs?: string[];
+}
+
+/** Locks lanes and reads their state. The time is read last, since a lock can be long in coming. */
+export async function openLedger(tx: Sql, wanted: Wanted, now: () => number): Promise<Ledger> {
+  const lanes = await lockLanes(tx, wanted.lanes ?? [], wanted.tasks ?? []);
+  const tasks = [...new Set([...(wanted.lanes ?? []).map(taskOfLane), ...(wanted.tasks ?? [])])];
+  const open = await openRunsOf(tx, tasks);
+  const found = new Set(open.map((run) => run.id));
+  const others = [...(wanted.runs ?? []), ...lanes.flatMap((lane) => lane.stretchId ?? [])];
+  const closed = await runStates(
+    tx,
+    others.filter((id) => !found.has(id)),
+  );
+  const pauses = await pausesOf(tx, tasks);
+  return new Ledger(now(), lanes, [...open, ...closed], pauses);
+}
+
+/** Writes what has changed so far. A new run whose firing already has a record is dropped from the ledger. */
+export async function saveLedger(tx: Sql, ledger: Ledger): Promise<void> {
+  const inserted = new Set(await insertMany(tx, "runs", [...ledger.newRuns.values()], "id"));
+  for (const id of ledger.newRuns.keys()) {
+    const run = inserted.has(id) ? undefined : ledger.runs.get(id);
+    if (!run) continue;
+    ledger.change(run, { open: 0, status: "skipped" });
+    ledger.runs.delete(id);
+  }
+  await updateMany(tx, "runs", "id", ledger.runChanges.values());
+  await updateMany(tx, "lanes", "id", ledger.laneChanges.values());
+  await insertMany(tx, "signals", ledger.signals.splice(0));
+  ledger.newRuns.clear();
+  ledger.runChanges.clear();
+  ledger.laneChanges.clear();
+}

@@ -1,0 +1,44 @@
+// Which of a lane's waiting runs may start.
+import type { Task } from "../config/model.js";
+import type { Lane, Run } from "./ledger.js";
+import { isHolding, isPaused, isWaiting } from "./state.js";
+
+export interface Starter {
+  node: string;
+  /** Placement gave it the lane. Otherwise it starts only what is pinned to it. */
+  owner: boolean;
+}
+
+/** The runs that `overlap`, pauses and holds allow this node to start now, in order. */
+export function runsInTurn(lane: Lane, task: Task, starter: Starter, now: number): Run[] {
+  if (lane.runs.some(isHolding)) return [];
+  const paused = isPaused(lane, now);
+  const ready = (run: Run): boolean =>
+    run.status === "queued" &&
+    (run.readyAt ?? 0) <= now &&
+    (run.pinnedTo === null ? starter.owner : run.pinnedTo === starter.node) &&
+    (!paused || run.trigger === "manual");
+
+  // A run that awaits a retry keeps its place, unless a pause has stopped it there.
+  const begun = lane.runs.filter(
+    (run) => run.status === "running" || (!isWaiting(run) && (!paused || run.trigger === "manual")),
+  );
+  if (task.overlap !== "allow" || task.service) {
+    if (begun.some((run) => run.status === "running")) return [];
+    return (begun.length > 0 ? begun : lane.runs).filter(ready).slice(0, 1);
+  }
+  const catchingUp = begun.find((run) => run.overdue) ?? lane.runs.find((run) => run.overdue);
+  return lane.runs.filter((run) => ready(run) && (!run.overdue || run === catchingUp));
+}
+
+/** The next moment at which a waiting run becomes ready or a pause ends. */
+export function nextTurn(lane: Lane, now: number): number | undefined {
+  const times = [lane.pause?.until, ...lane.runs.map((run) => (run.status === "queued" ? run.readyAt : null))];
+  return earliest(times.filter((time) => typeof time === "number" && time > now));
+}
+
+export function earliest(times: (number | null | undefined)[]): number | undefined {
+  let found: number | undefined;
+  for (const time of times) if (typeof time === "number" && (found === undefined || time < found)) found = time;
+  return found;
+}

@@ -1,0 +1,252 @@
+// The one timer, and the one loop that turns what is due into ticks.
+import { setImmediate, setTimeout as sleep } from "node:timers/promises";
+import { messageOf } from "../base/errors.js";
+import type { Log } from "../base/log.js";
+import { Loop } from "../base/loop.js";
+import { SECOND } from "../base/time.js";
+import { monotonic } from "../base/timer.js";
+import type { Task } from "../config/model.js";
+import { laneId } from "../reconcile/placement.js";
+import type { ActiveRuns } from "../runs/active.js";
+import type { Reach } from "../runs/offer.js";
+import { hasEvent } from "../runs/state.js";
+import { type Sql, type Store, transact } from "../store/store.js";
+import { lanesWithWork } from "../store/unfinished.js";
+import { Agenda } from "./agenda.js";
+import type { Duty } from "./claims.js";
+import type { Self } from "./recovery.js";
+import { type Outcome, tick, type Work } from "./tick.js";
+
+/** The most lanes, and the most results, in one transaction. */
+const BATCH = 2000;
+/** Arming is never urgent, so it goes in steps that a due firing hardly notices. */
+const ARMING_BATCH = 500;
+/** Timers do not notice the wall clock moving, so no sleep is longer than this. */
+const LONGEST_SLEEP = SECOND;
+const WARM_AHEAD = 3 * SECOND;
+const LOG_DELAY = 100;
+const SWEEP_EVERY = 5 * SECOND;
+const RETRY_AFTER = 250;
+
+export interface SchedulerOptions {
+  self: Self;
+  store: Store;
+  active: ActiveRuns;
+  log: Log;
+  concurrency: number;
+  now(): number;
+  /** Resolves once the fleet knows of any jump of the clock. */
+  keepUp(): Promise<void>;
+  leaseValid(): boolean;
+  expired(): Map<string, number>;
+  warm(duty: Duty, tasks: Task[]): void;
+  /** Carries out what a tick has committed. */
+  launch(duty: Duty, outcome: Outcome): void;
+  onFailure(error: unknown): void;
+}
+
+function take<T>(set: Set<T>, most: number): T[] {
+  const taken: T[] = [];
+  for (const item of set) {
+    if (taken.length >= most) break;
+    taken.push(item);
+    set.delete(item);
+  }
+  return taken;
+}
+
+export class Scheduler {
+  readonly #agenda = new Agenda();
+  readonly #due = new Set<string>();
+  readonly #arming = new Set<string>();
+  readonly #crowded = new Set<string>();
+  readonly #stalled = new Set<string>();
+  readonly #startup = new Set<string>();
+  readonly #queues = new Set<string>();
+  readonly #loop = new Loop(() => this.#pass());
+  readonly #connection: Sql;
+  #duty: (Duty & Reach) | undefined;
+  #ticking: Duty | undefined;
+  #pastStartup = false;
+  #poll = true;
+  #sweepAt = 0;
+  #logsAt: number | undefined;
+  #failing = false;
+
+  constructor(private readonly options: SchedulerOptions) {
+    this.#connection = options.store.dedicated("runs");
+  }
+
+  /** Arms the lanes that are new or changed, drops those that are gone, and leaves the rest alone. */
+  assign(duty: Duty & Reach, formed: boolean): void {
+    const before = this.#duty?.lanes;
+    this.#duty = duty;
+    for (const [lane, task] of duty.lanes) {
+      const startup = formed && !this.#pastStartup && hasEvent(task, "startup");
+      if (startup) this.#startup.add(lane);
+      if (startup || before?.get(lane)?.hash !== task.hash) this.#arming.add(lane);
+    }
+    this.#pastStartup ||= formed;
+    for (const lane of before?.keys() ?? []) {
+      if (duty.lanes.has(lane)) continue;
+      this.#agenda.set(lane, undefined);
+      this.#startup.delete(lane);
+    }
+    for (const lane of take(this.#stalled, this.#stalled.size)) this.#arming.add(lane);
+    this.poll();
+  }
+
+  /** Reads these lanes afresh: their cursors have been moved by other means. */
+  rearm(lanes: Iterable<string> = this.#duty?.lanes.keys() ?? []): void {
+    for (const lane of lanes) this.#arming.add(lane);
+    void this.#loop.run();
+  }
+
+  wake(lanes: string[]): void {
+    for (const lane of lanes) this.#due.add(lane);
+    void this.#loop.run();
+  }
+
+  /** Looks for runs that other nodes have queued or asked to stop. */
+  poll(): void {
+    this.#poll = true;
+    void this.#loop.run();
+  }
+
+  /** Looks for runs whose agent is gone. */
+  sweep(): void {
+    this.#sweepAt = 0;
+    void this.#loop.run();
+  }
+
+  /** Active runs have something to report. */
+  report(urgent: boolean): void {
+    if (!urgent && this.#logsAt !== undefined) return;
+    if (!urgent) this.#logsAt = monotonic() + LOG_DELAY;
+    void this.#loop.run();
+  }
+
+  /** The commit of a tick in progress, whose runs are not active yet. */
+  get commit(): string | undefined {
+    return this.#ticking?.checkout.commit;
+  }
+
+  /** Resolves once what there is to report has been offered to the database. */
+  flush(): Promise<void> {
+    return this.#loop.run();
+  }
+
+  stop(): Promise<void> {
+    return this.#loop.stop();
+  }
+
+  async #pass(): Promise<number | undefined> {
+    const { now, log, active } = this.options;
+    // SQLite answers without ever leaving the microtask queue: let everything else have a turn.
+    await setImmediate();
+    if (!this.#duty) return undefined;
+    try {
+      await this.options.keepUp();
+      if (this.#poll) await this.#findWork();
+      await this.#tick(this.#duty);
+      if (this.#failing) log.info("the database takes runs again");
+      this.#failing = false;
+    } catch (error) {
+      if (!this.#failing) log.error(`nothing can start until runs can be recorded again: ${messageOf(error)}`);
+      this.#failing = true;
+      // The transaction may have committed all the same.
+      this.#sweepAt = 0;
+      this.#poll = true;
+      this.options.onFailure(error);
+      await sleep(RETRY_AFTER);
+      return 0;
+    }
+    const duty = this.#duty;
+    const soon = this.#agenda.soon(now() + WARM_AHEAD).flatMap((lane) => duty.lanes.get(lane) ?? []);
+    if (soon.length > 0) this.options.warm(duty, soon);
+
+    const lanesWait =
+      this.#due.size + this.#arming.size + this.#queues.size > 0 || (this.#crowded.size > 0 && this.#room > 0);
+    if (active.urgent || (lanesWait && this.options.leaseValid())) return 0;
+    const untilDue = (this.#agenda.next ?? Number.POSITIVE_INFINITY) - now();
+    const untilLogs = (this.#logsAt ?? Number.POSITIVE_INFINITY) - monotonic();
+    return Math.max(0, Math.min(LONGEST_SLEEP, untilDue, untilLogs));
+  }
+
+  get #room(): number {
+    return this.options.concurrency - this.options.active.load;
+  }
+
+  async #findWork(): Promise<void> {
+    const { self, now } = this.options;
+    this.#poll = false;
+    for (const work of await lanesWithWork(this.#connection, self.node, now() + LONGEST_SLEEP)) {
+      const lane = laneId(work.task, work.scope);
+      const mine = work.pinnedTo === null ? this.#duty?.lanes.has(lane) : work.pinnedTo === self.node;
+      if (work.status === "running") this.#due.add(lane);
+      else if (work.queue) this.#queues.add(work.queue);
+      else if (mine && !this.#crowded.has(lane)) this.#due.add(lane);
+    }
+  }
+
+  async #tick(assigned: Duty & Reach): Promise<void> {
+    const { self, store, active, now } = this.options;
+    // Without a lease a node may report, but it must not claim: the others may already count it as lost.
+    const leased = this.options.leaseValid();
+    const duty = leased ? assigned : { ...assigned, starting: false };
+    for (const lane of this.#agenda.takeDue(now())) this.#due.add(lane);
+    const withLogs = this.#logsAt !== undefined && this.#logsAt <= monotonic();
+    const reports = active.reports(BATCH, withLogs);
+    const lanes = leased ? [...take(this.#crowded, this.#room), ...take(this.#due, BATCH)] : [];
+    if (leased && lanes.length < ARMING_BATCH) lanes.push(...take(this.#arming, ARMING_BATCH));
+    const queues = leased ? take(this.#queues, BATCH) : [];
+    const sweeping = leased && this.#sweepAt <= monotonic();
+    if (withLogs) this.#logsAt = undefined;
+    if (sweeping) this.#sweepAt = monotonic() + SWEEP_EVERY;
+    if (lanes.length + reports.length + queues.length === 0 && !sweeping) return;
+
+    const work: Work = {
+      self,
+      duty,
+      lanes,
+      startup: this.#startup,
+      queues,
+      reports,
+      keepLogs: !reports.some((report) => report.chunks.length > 0) || !store.shortOfSpace(),
+      sweep: sweeping
+        ? { expired: this.options.expired(), holds: (id, attempt) => active.holds(id, attempt) }
+        : undefined,
+      room: this.#room,
+      now,
+    };
+    this.#ticking = duty;
+    try {
+      const outcome = await transact(this.#connection, (tx) => tick(tx, work));
+      active.stored(reports, outcome.refused);
+      // A claim made just before a long freeze is stale by now. The next sweep sorts it out.
+      if (this.options.leaseValid()) this.options.launch(duty, outcome);
+      else this.#sweepAt = 0;
+      this.#note(outcome, duty === this.#duty);
+    } catch (error) {
+      for (const lane of lanes) this.#due.add(lane);
+      if (withLogs) this.#logsAt = 0;
+      throw error;
+    } finally {
+      this.#ticking = undefined;
+    }
+  }
+
+  #note({ claims, ledger }: Outcome, current: boolean): void {
+    for (const [lane, at] of claims.wakes) {
+      this.#agenda.set(lane, at);
+      // What was decided under a duty that has since changed is decided again.
+      if (!current) this.#arming.add(lane);
+    }
+    for (const lane of claims.startedUp) this.#startup.delete(lane);
+    for (const lane of claims.crowded) this.#crowded.add(lane);
+    for (const lane of claims.stalled) this.#stalled.add(lane);
+    for (const lane of claims.next) if (!this.#crowded.has(lane)) this.#due.add(lane);
+    // A run that turned out to exist already may have held up others in its lane.
+    for (const run of claims.started) if (!ledger.runs.has(run.id)) this.#due.add(laneId(run.task, run.scope));
+  }
+}

@@ -1,0 +1,117 @@
+// One transaction: store what ended, fire what follows and what is due, and claim what may start.
+import type { Json } from "../base/json.js";
+import { AfterTriggers, type Finished, followersOf } from "../events/after.js";
+import { laneId, taskOfLane } from "../reconcile/placement.js";
+import type { Ledger, Run } from "../runs/ledger.js";
+import { openLedger, saveLedger } from "../runs/ledger-store.js";
+import type { Reach } from "../runs/offer.js";
+import { isAwaited, type Report } from "../runs/report.js";
+import { conclude } from "../runs/results.js";
+import { isTimed } from "../runs/state.js";
+import { waitingJoins } from "../store/events.js";
+import { runPayloads } from "../store/lanes.js";
+import { writeLogs } from "../store/logs.js";
+import type { Sql } from "../store/store.js";
+import { Claims, type Duty } from "./claims.js";
+import { findOrphans, recover, type Self, type Sweep } from "./recovery.js";
+
+export interface Work {
+  self: Self;
+  duty: Duty & Reach;
+  lanes: string[];
+  /** Lanes whose `startup` trigger has yet to fire. */
+  startup: ReadonlySet<string>;
+  /** Named queues that may have room. */
+  queues: string[];
+  reports: Report[];
+  keepLogs: boolean;
+  sweep?: Sweep;
+  /** How many more runs this node may start. */
+  room: number;
+  now(): number;
+}
+
+export interface Outcome {
+  ledger: Ledger;
+  claims: Claims;
+  rollbacks: Run[];
+  /** The input and journal of each run to start or roll back. */
+  payloads: Awaited<ReturnType<typeof runPayloads>>;
+  /** Journals of runs that are no longer this node's to continue. */
+  refused: Set<Report>;
+}
+
+/** Returns the runs that ended for good. */
+async function takeReports(tx: Sql, ledger: Ledger, work: Work, refused: Set<Report>): Promise<Finished[]> {
+  const finished: Finished[] = [];
+  const taken: Report[] = [];
+  for (const report of work.reports) {
+    const run = ledger.runs.get(report.runId);
+    const awaited = run && isAwaited(run, report);
+    if (!awaited || (run.status !== "running" && !report.recovering)) refused.add(report);
+    if (!awaited) continue;
+    taken.push(report);
+    if (report.logSize !== run.logSize) ledger.change(run, { logSize: report.logSize });
+    if (report.checkpoint !== undefined) ledger.change(run, { checkpoint: report.checkpoint });
+    if (report.ended) {
+      const { result, at } = report.ended;
+      // A rollback tells what was undone, not why the attempt ended.
+      const told = report.recovering ? { ...result, reason: run.reason ?? result.reason } : result;
+      const task = work.duty.checkout.revision.tasks.get(run.task);
+      if (conclude(ledger, run, task, told, at)) finished.push({ run, output: (result.output ?? null) as Json });
+      ledger.change(run, { incarnation: null });
+    } else if (report.steps && !refused.has(report)) {
+      ledger.change(run, { steps: JSON.stringify(report.steps) });
+    }
+  }
+  const chunks = work.keepLogs ? taken.flatMap((report) => report.chunks) : [];
+  const middles = taken.flatMap((report) => report.middle ?? []);
+  await writeLogs(tx, work.self.node, chunks, middles);
+  return finished;
+}
+
+export async function tick(tx: Sql, work: Work): Promise<Outcome> {
+  const { self, duty, reports } = work;
+  const { revision } = duty.checkout;
+  const orphans = work.sweep ? await findOrphans(tx, self, work.sweep) : [];
+  const joins = work.sweep ? await waitingJoins(tx) : [];
+  const ending = [
+    ...reports.filter((report) => report.ended).map((report) => report.lane),
+    ...orphans.map((run) => laneId(run.task, run.scope)),
+  ];
+  const followers = ending.flatMap((lane) => followersOf(revision, taskOfLane(lane)).map((task) => task.name));
+  const wanted = {
+    lanes: [...new Set([...work.lanes, ...ending, ...reports.map((report) => report.lane)])],
+    tasks: [...new Set([...followers, ...joins.map((join) => join.task)])],
+    runs: reports.map((report) => report.runId),
+  };
+  const ledger = await openLedger(tx, wanted, work.now);
+
+  const refused = new Set<Report>();
+  const finished = await takeReports(tx, ledger, work, refused);
+  const recovered = await recover(tx, ledger, self, revision, orphans);
+  await new AfterTriggers(tx, ledger, revision, duty).fire([...finished, ...recovered.finished], joins);
+
+  const claims = new Claims(ledger, self, duty, work.room);
+  // Lanes that have waited for room come before those that just made some.
+  for (const id of new Set([...wanted.lanes, ...ledger.lanes.keys()])) {
+    const lane = ledger.lanes.get(id);
+    if (lane) claims.decide(lane, work.startup.has(id));
+  }
+  const freed = [...wanted.runs, ...orphans.map(({ id }) => id)].flatMap((id) => ledger.runs.get(id)?.queue ?? []);
+  await claims.admit(tx, [...work.queues, ...freed]);
+
+  const stopsOther = [...ledger.runChanges.values()].some((change) => change.cancel);
+  const waitsForOther = [...ledger.lanes.values()].some((lane) =>
+    lane.runs.some((run) => run.status === "queued" && !duty.lanes.has(lane.id)),
+  );
+  if (stopsOther || (ending.length > 0 && (freed.length > 0 || waitsForOther))) await tx.dialect.notify(tx.db);
+
+  await saveLedger(tx, ledger);
+  const withPayload = [...claims.started.filter((run) => !isTimed(run)), ...recovered.rollbacks];
+  const payloads = await runPayloads(
+    tx,
+    withPayload.map(({ id }) => id),
+  );
+  return { ledger, claims, rollbacks: recovered.rollbacks, payloads, refused };
+}

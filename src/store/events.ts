@@ -1,0 +1,72 @@
+// What event triggers remember: deliveries already taken, and joins still waiting.
+import type { Sql } from "./store.js";
+import type { DeliveryRow, JoinRow } from "./tables.js";
+
+/** Each delivery with the state of its latest run, which is null once that has left the history. */
+export async function findDeliveries(tx: Sql, ids: string[]) {
+  const rows = await tx.db
+    .selectFrom("deliveries")
+    .leftJoin("runs", "runs.id", "deliveries.runId")
+    .selectAll("deliveries")
+    .select(["runs.status", "runs.open", "runs.finishedAt"])
+    .where(tx.dialect.oneOf("deliveries.id", ids))
+    .execute();
+  return new Map(rows.map((row) => [row.id, row]));
+}
+
+export async function saveDeliveries(tx: Sql, deliveries: DeliveryRow[]): Promise<void> {
+  if (deliveries.length === 0) return;
+  await tx.db
+    .insertInto("deliveries")
+    .values(deliveries)
+    .onConflict((conflict) =>
+      conflict.column("id").doUpdateSet((eb) => ({
+        version: eb.ref("excluded.version"),
+        runId: eb.ref("excluded.runId"),
+        offers: eb.ref("excluded.offers"),
+        expiresAt: eb.ref("excluded.expiresAt"),
+      })),
+    )
+    .execute();
+}
+
+export async function expireDeliveries(store: Sql, ids: string[], expiresAt: number | null): Promise<void> {
+  if (ids.length === 0) return;
+  await store.db.updateTable("deliveries").set({ expiresAt }).where(store.dialect.oneOf("id", ids)).execute();
+}
+
+export function waitingJoins(store: Sql): Promise<JoinRow[]> {
+  return store.db.selectFrom("joins").selectAll().limit(1000).execute();
+}
+
+export async function deleteJoin(tx: Sql, join: JoinRow): Promise<void> {
+  await tx.db.deleteFrom("joins").where("task", "=", join.task).where("scheduledAt", "=", join.scheduledAt).execute();
+}
+
+/** Every record of these tasks for one scheduled time, oldest first. */
+export async function runsAt(tx: Sql, tasks: string[], scheduledAt: number) {
+  const runs = await tx.db
+    .selectFrom("runs")
+    .select([
+      "seq",
+      "id",
+      "task",
+      "scope",
+      "trigger",
+      "status",
+      "open",
+      "readyAt",
+      "attempt",
+      "node",
+      "commit",
+      "output",
+    ])
+    .where(tx.dialect.oneOf("task", tasks))
+    .where("scheduledAt", "=", scheduledAt)
+    .execute();
+  return runs.sort((a, b) => a.seq - b.seq);
+}
+
+export function cursorsOf(tx: Sql, task: string) {
+  return tx.db.selectFrom("lanes").select(["id", "scope", "cursor"]).where("task", "=", task).execute();
+}

@@ -1,0 +1,93 @@
+// The queries behind every change to a run: lock its lane, then read what is unfinished there.
+import { sql } from "kysely";
+import type { Sql } from "./store.js";
+import type { LaneRow, PauseRow, RunRow } from "./tables.js";
+
+const STATE = [
+  "id",
+  "task",
+  "scope",
+  "trigger",
+  "scheduledAt",
+  "count",
+  "overdue",
+  "status",
+  "open",
+  "reason",
+  "readyAt",
+  "queue",
+  "waitingOn",
+  "pinnedTo",
+  "cancel",
+  "attempt",
+  "attempts",
+  "node",
+  "incarnation",
+  "commit",
+  "generation",
+  "startedAt",
+  "rollback",
+  "logSize",
+] as const;
+
+/** The part of a run that decisions depend on. */
+export type RunState = Pick<RunRow, (typeof STATE)[number]>;
+
+/** Written out, so that both databases see that the partial index applies. */
+export const IS_OPEN = sql<boolean>`open = 1`;
+
+/** Locks the lanes with these ids, and every lane of these tasks. Always in one order, so that no two nodes deadlock. */
+export function lockLanes(tx: Sql, ids: string[], tasks: string[]): Promise<LaneRow[]> {
+  const query = tx.db
+    .selectFrom("lanes")
+    .selectAll()
+    .where((eb) => eb.or([tx.dialect.oneOf("id", ids), ...(tasks.length ? [tx.dialect.oneOf("task", tasks)] : [])]));
+  return (tx.shared ? query.orderBy("id").forUpdate() : query).execute();
+}
+
+/** Oldest first. */
+export async function openRunsOf(tx: Sql, tasks: string[]): Promise<RunState[]> {
+  const runs = await tx.db
+    .selectFrom("runs")
+    .select([...STATE, "seq"])
+    .where(IS_OPEN)
+    .where(tx.dialect.oneOf("task", tasks))
+    .execute();
+  // Asked to sort, SQLite would read each task's whole history from the index that is in this order.
+  return runs.sort((a, b) => a.seq - b.seq);
+}
+
+export async function runStates(tx: Sql, ids: string[]): Promise<RunState[]> {
+  if (ids.length === 0) return [];
+  return tx.db.selectFrom("runs").select(STATE).where(tx.dialect.oneOf("id", ids)).execute();
+}
+
+export function pausesOf(tx: Sql, tasks: string[]): Promise<PauseRow[]> {
+  return tx.db.selectFrom("pauses").selectAll().where(tx.dialect.oneOf("task", tasks)).execute();
+}
+
+export async function savePause(tx: Sql, pause: PauseRow): Promise<void> {
+  await tx.db
+    .insertInto("pauses")
+    .values(pause)
+    .onConflict((conflict) => conflict.column("task").doUpdateSet(pause))
+    .execute();
+}
+
+export async function deleteLanes(tx: Sql, ids: string[]): Promise<void> {
+  await tx.db.deleteFrom("lanes").where(tx.dialect.oneOf("id", ids)).execute();
+}
+
+/** The bulky columns, by run id. */
+export async function runPayloads(
+  tx: Sql,
+  ids: string[],
+): Promise<Map<string, Pick<RunRow, "input" | "output" | "steps">>> {
+  if (ids.length === 0) return new Map();
+  const rows = await tx.db
+    .selectFrom("runs")
+    .select(["id", "input", "output", "steps"])
+    .where(tx.dialect.oneOf("id", ids))
+    .execute();
+  return new Map(rows.map((row) => [row.id, row]));
+}

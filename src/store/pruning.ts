@@ -1,0 +1,44 @@
+// The queries that keep history bounded.
+import { sql } from "kysely";
+import { deleteLogsOf } from "./logs.js";
+import type { Sql } from "./store.js";
+
+/** The `seq` of a task's nth newest record. Null when it has fewer. */
+const nthNewest = (task: unknown, n: number) =>
+  sql<number>`(select seq from runs as newer where newer.task = ${task} order by seq desc limit 1 offset ${n - 1})`;
+
+/** A task's successes that have at least `newer` records after them, oldest first. */
+export function oldSuccesses(tx: Sql, task: string, newer: number) {
+  return tx.db
+    .selectFrom("runs")
+    .select(["id", "scope", "trigger", "scheduledAt", "lastScheduledAt", "count"])
+    .where("task", "=", task)
+    .where("seq", "<", nthNewest(task, newer))
+    .where("status", "=", "succeeded")
+    .orderBy("seq")
+    .limit(2000)
+    .execute();
+}
+
+/** The next page of history, oldest first, with whether each record is among its task's `last` newest. */
+export function historyAfter(store: Sql, seq: number, last: number) {
+  return store.db
+    .selectFrom("runs")
+    .select(["seq", "id", "open", "scheduledAt", "finishedAt"])
+    .select(nthNewest(sql.ref("runs.task"), last).as("keptFrom"))
+    .where("seq", ">", seq)
+    .orderBy("seq")
+    .limit(500)
+    .execute();
+}
+
+export async function deleteRuns(tx: Sql, ids: string[]): Promise<void> {
+  await tx.db.deleteFrom("runs").where(tx.dialect.oneOf("id", ids)).execute();
+  await deleteLogsOf(tx, ids);
+}
+
+export async function deleteExpired(tx: Sql, now: number, cutoff: number): Promise<void> {
+  await tx.db.deleteFrom("deliveries").where("expiresAt", "<", now).execute();
+  await tx.db.deleteFrom("joins").where("scheduledAt", "<", cutoff).execute();
+  await tx.db.deleteFrom("leaps").where("toTime", "<", cutoff).execute();
+}
