@@ -4,7 +4,7 @@ import { type FSWatcher, watch } from "chokidar";
 import picomatch from "picomatch";
 import { ifMissing, messageOf } from "../base/errors.js";
 import type { Log } from "../base/log.js";
-import { SECOND } from "../base/time.js";
+import { HOUR, SECOND } from "../base/time.js";
 import { monotonic } from "../base/timer.js";
 
 export interface WatchOptions {
@@ -30,7 +30,7 @@ const STATS_AT_ONCE = 32;
 
 /** Reports the files that match an absolute glob: those already there, and each later version. */
 export function watchFiles(pattern: string, options: WatchOptions): { close(): Promise<void> } {
-  const { log, settle = 2 * SECOND, rescan = 15 * SECOND } = options;
+  const { log, settle = 2 * SECOND, rescan = 30 * SECOND } = options;
   const { base, depth, matches } = parsePattern(pattern);
   const known = new Map<string, Known>();
   /** Files to look at on the next tick: events only say where to look. */
@@ -38,22 +38,23 @@ export function watchFiles(pattern: string, options: WatchOptions): { close(): P
   let watcher: FSWatcher | undefined;
   let watched: string | undefined;
   let nextScan = 0;
-  let complaint: string | undefined;
+  const complaints = new Map<string, number>();
   let timer: NodeJS.Timeout | undefined;
-  let working: Promise<void> | undefined;
   let closed = false;
 
+  /** Once an hour for each kind of error, however many files have it. */
   function complain(error: unknown): void {
-    const reason = messageOf(error);
-    if (reason !== complaint) log.warn("Trouble watching files", { pattern, reason });
-    complaint = reason;
+    const kind = (error as NodeJS.ErrnoException | undefined)?.code ?? "other";
+    if (monotonic() < (complaints.get(kind) ?? 0)) return;
+    complaints.set(kind, monotonic() + HOUR);
+    log.warn("Trouble watching files", { pattern, reason: messageOf(error) });
   }
 
   /** A watcher stays with the folder that it started on, so one that appears or is replaced needs a new one. */
   async function attach(): Promise<void> {
     const stats = await stat(base).catch(ifMissing);
     const folder = stats?.isDirectory() ? `${stats.dev} ${stats.ino} ${stats.birthtimeMs}` : undefined;
-    if (folder === watched) return;
+    if (folder === watched || closed) return;
     await watcher?.close();
     watcher = undefined;
     watched = folder;
@@ -122,7 +123,7 @@ export function watchFiles(pattern: string, options: WatchOptions): { close(): P
   }
 
   function loop(): void {
-    working = tick()
+    void tick()
       .catch(complain)
       .then(() => {
         if (!closed) timer = setTimeout(loop, settle / 2);
@@ -134,21 +135,17 @@ export function watchFiles(pattern: string, options: WatchOptions): { close(): P
     async close() {
       closed = true;
       clearTimeout(timer);
-      await working;
       await watcher?.close();
     },
   };
 }
 
+/** Only `*`, `?`, `[]` and `{}` are special. Parentheses and bars are common in names, and stay text. */
 function parsePattern(pattern: string): { base: string; depth: number; matches(path: string): boolean } {
   const whole = resolve(pattern);
-  const scanned = picomatch.scan(whole, { unescape: true });
-  if (!scanned.isGlob) {
-    const file = scanned.base;
-    return { base: dirname(file), depth: 0, matches: (path) => path === file };
-  }
-  const base = scanned.base || "/";
-  const isMatch = picomatch(scanned.glob, { nonegate: true });
-  const depth = scanned.glob.includes("**") ? Number.POSITIVE_INFINITY : scanned.glob.split("/").length - 1;
+  const base = dirname(`${whole.split(/[*?[{\\]/, 1)[0]}_`);
+  const glob = relative(base, whole);
+  const isMatch = picomatch(glob.replace(/(?<!\\)[()|"]/g, "\\$&"), { nonegate: true, posix: true });
+  const depth = glob.includes("**") ? Number.POSITIVE_INFINITY : glob.split("/").length - 1;
   return { base, depth, matches: (path) => isMatch(relative(base, path)) };
 }

@@ -1,8 +1,10 @@
-import { existsSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import { lstat, mkdir, readdir, readFile, realpath, rename, rm, writeFile } from "node:fs/promises";
+import { uptime } from "node:os";
 import { dirname, join } from "node:path";
 import { ifMissing, messageOf } from "../base/errors.js";
 import type { Log } from "../base/log.js";
+import { MINUTE, SECOND } from "../base/time.js";
 import type { Clone } from "./clone.js";
 import { makeFolder, removeFolder } from "./folders.js";
 import { fields, GitFailure, gitWith, sealedEnv } from "./git.js";
@@ -17,6 +19,8 @@ interface Ready {
 }
 
 export const COMMIT_ID = /^[0-9a-f]{40}$/;
+/** Twice as long as a kernel keeps written data in memory alone. */
+const WRITE_BACK = MINUTE;
 
 /**
  * One folder per commit. Beside each is a record, which is a git folder with an index and no objects, so git can
@@ -25,6 +29,8 @@ export const COMMIT_ID = /^[0-9a-f]{40}$/;
  */
 export class Checkouts {
   private readonly turns = new Map<string, Promise<unknown>>();
+  /** The checkouts that this process has handed out, each with the timer that will mark it `on-disk`. */
+  private readonly usable = new Map<string, NodeJS.Timeout>();
 
   constructor(
     private readonly stateDir: string,
@@ -39,21 +45,35 @@ export class Checkouts {
   }
 
   isReady(commit: string): boolean {
-    return existsSync(this.record(commit, "ready")) && existsSync(this.top(commit));
+    const ready = statSync(this.record(commit, "ready"), { throwIfNoEntry: false });
+    if (!ready || !existsSync(this.top(commit))) return false;
+    // Flushing every file would be slow. Instead, a checkout made just before the machine went down is made again.
+    return (
+      this.usable.has(commit) ||
+      existsSync(this.record(commit, "on-disk")) ||
+      ready.mtimeMs > Date.now() - uptime() * SECOND
+    );
   }
 
   make(commit: string, prepare?: Prepare): Promise<string> {
     const dir = join(this.top(commit), this.folder);
     return this.inTurn(commit, async () => {
-      if (this.isReady(commit) && (await this.ready(commit))?.folder === this.folder) return dir;
-      await this.remove(commit);
-      await this.extract(commit);
-      await prepare?.(dir);
-      const ready: Ready = { folder: this.folder, prepared: prepare ? [...(await this.changes(commit))] : [] };
-      await writeFile(this.record(commit, "scrap"), JSON.stringify(ready), { flush: true });
-      await rename(this.record(commit, "scrap"), this.record(commit, "ready"));
+      if (this.usable.has(commit) && this.isReady(commit)) return dir;
+      if (!this.isReady(commit) || (await this.ready(commit))?.folder !== this.folder)
+        await this.build(commit, dir, prepare);
+      const onDisk = () => writeFile(this.record(commit, "on-disk"), "").catch(() => {});
+      this.usable.set(commit, setTimeout(onDisk, WRITE_BACK).unref());
       return dir;
     });
+  }
+
+  private async build(commit: string, dir: string, prepare?: Prepare): Promise<void> {
+    await this.remove(commit);
+    await this.extract(commit);
+    await prepare?.(dir);
+    const ready: Ready = { folder: this.folder, prepared: prepare ? [...(await this.changes(commit))] : [] };
+    await writeFile(this.record(commit, "scrap"), JSON.stringify(ready), { flush: true });
+    await rename(this.record(commit, "scrap"), this.record(commit, "ready"));
   }
 
   /** One checkout that cannot be removed does not keep the others. The next call tries it again. */
@@ -145,6 +165,8 @@ export class Checkouts {
   }
 
   private async remove(commit: string): Promise<void> {
+    clearTimeout(this.usable.get(commit));
+    this.usable.delete(commit);
     if (existsSync(this.top(commit))) {
       if (!existsSync(this.record(commit, "scrap"))) await this.save(commit);
       await removeFolder(this.top(commit));

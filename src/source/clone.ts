@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { readdir, rm } from "node:fs/promises";
+import { readdir, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { messageOf, UserError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
@@ -44,6 +44,7 @@ export class Clone {
     try {
       return await this.download(ref);
     } catch (error) {
+      await this.sweep();
       if (!(error instanceof GitFailure)) throw error;
     }
     // Only when the remote answers and has the ref can the fault be on this side.
@@ -52,11 +53,10 @@ export class Clone {
       throw new UserError(ref === "HEAD" ? "it has no commit on its default branch" : `it has no branch "${name}"`);
     }
     try {
-      await this.unlock();
       return await this.download(ref);
     } catch (error) {
-      await this.discard(error);
-      return this.download(ref);
+      if (!(error instanceof GitFailure)) throw error;
+      return this.replace(ref, error);
     }
   }
 
@@ -64,15 +64,13 @@ export class Clone {
   async advance(commit: string): Promise<void> {
     if (commit === this.head) return;
     await this.reading(async () => {
-      const listed = await this.git(["for-each-ref", `--merged=${commit}`, "--format=%(refname)", HEADS], {
-        guarded: true,
-      });
+      const listed = await this.git(["for-each-ref", `--merged=${commit}`, "--format=%(refname)", HEADS]);
       const ref = `${HEADS}/${commit}`;
       const passed = text(listed).split("\n");
       const drops = passed.filter((old) => old && old !== ref).map((old) => `delete ${old}\n`);
       const input = `start\nupdate ${ref} ${commit}\n${drops.join("")}commit\n`;
       await this.git(["update-ref", "--stdin"], { input }).catch(async () => {
-        await this.unlock();
+        await this.sweep();
         await this.git(["update-ref", "--stdin"], { input });
       });
     });
@@ -96,15 +94,30 @@ export class Clone {
     await this.tidying;
   }
 
-  private async download(ref: string): Promise<string> {
-    if (!existsSync(this.dir)) {
+  /** The old clone goes only once a new one works, since the remote or a full disk may be the cause after all. */
+  private async replace(ref: string, failure: GitFailure): Promise<string> {
+    const fresh = `${this.dir}.new`;
+    try {
+      await removeFolder(fresh);
+      const commit = await this.download(ref, fresh);
+      await this.discard(failure);
+      await rename(fresh, this.dir);
+      return commit;
+    } finally {
+      await removeFolder(fresh);
+    }
+  }
+
+  private async download(ref: string, dir = this.dir): Promise<string> {
+    const env = { GIT_DIR: dir };
+    if (!existsSync(dir)) {
       this.head = undefined;
-      await makeFolder(this.dir, 0o700);
-      await this.git(["init", "--bare", "--initial-branch=main"]);
+      await makeFolder(dir, 0o700);
+      await this.git(["init", "--bare", "--initial-branch=main"], { env });
     }
     const args = [...FETCH, "--no-auto-gc", "--no-write-fetch-head", "rota", `+${ref}:${FETCHED}`];
-    await this.remote(args, { env: { GIT_DIR: this.dir } });
-    return text(await this.git(["rev-parse", "--verify", `${FETCHED}^{commit}`]));
+    await this.remote(args, { env });
+    return text(await this.git(["rev-parse", "--verify", `${FETCHED}^{commit}`], { env }));
   }
 
   private async examine(): Promise<void> {
@@ -118,11 +131,11 @@ export class Clone {
     await this.wipe();
   }
 
-  /** Nothing else writes to the clone, so a lock in it was left by a git that was killed. */
-  private async unlock(): Promise<void> {
+  /** Nothing else writes to the clone, so a lock or half a pack in it was left by a git that was killed. */
+  private async sweep(): Promise<void> {
     await this.idle();
     const names = await readdir(this.dir, { recursive: true }).catch(() => []);
-    for (const name of names) if (name.endsWith(".lock")) await rm(join(this.dir, name), { force: true });
+    for (const name of names) if (/\.lock$|\/tmp_/.test(name)) await rm(join(this.dir, name), { force: true });
   }
 
   private async tidy(): Promise<void> {

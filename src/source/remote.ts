@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import type { Address } from "./address.js";
 import { type Git, type GitOptions, gitWith, userEnv } from "./git.js";
 
@@ -22,7 +23,10 @@ export function remoteGit({ url, login }: Address, stallAfter: number, signal: A
     ROTA_GIT_USER: login?.user,
     ROTA_GIT_PASSWORD: login?.password,
   };
-  return gitWith({ cwd: process.cwd(), env, config, guarded: true, stallAfter, signal });
+  const git = gitWith({ env, config, guarded: true, stallAfter, signal });
+  // The user's settings may hold relative paths, but the agent may also outlive the folder it was started in.
+  const cwd = process.cwd();
+  return (args, options) => git(args, { cwd: existsSync(cwd) ? cwd : "/", ...options });
 }
 
 /** Git's complaint as one line that holds no credentials. */

@@ -1,0 +1,69 @@
+import { expect, test } from "vitest";
+import { makeRepo } from "../support/repo.js";
+import { follow, TASK } from "./support.js";
+
+async function historyOf(repo, task, { limit, ...options } = {}) {
+  const { source } = await follow(repo.dir, options);
+  return (await source.history(await source.fetch(), task, limit)).map(({ subject, paths }) => `${subject}: ${paths}`);
+}
+
+const shared = (a, b) => `name: a\nrun: ${a}\n---\n{ "name": "b", run: ${b} }\n`;
+
+test("a task's history follows its name through files, and leaves out its neighbours", async () => {
+  const repo = makeRepo({ "ops/tasks.d/all.yaml": shared(1, 1), "lib/job.sh": "1" });
+  repo.commit({ "ops/tasks.d/all.yaml": shared(1, 2) }, "Edit b");
+  repo.commit({ "ops/tasks.d/all.yaml": shared(2, 2) }, "Edit a");
+  repo.commit({ "ops/tasks.d/all.yaml": "name: b\nrun: 2\n", "ops/tasks.d/x/a.yml": "run: 2\n" }, "Split");
+  repo.commit({ "lib/job.sh": "2", README: "" }, "Script");
+  repo.commit({ "ops/tasks.d/all.yaml": "name: b\nrun: 3\n" }, "Edit b again");
+  const a = { name: "a", file: "tasks.d/x/a.yml", files: { "../lib/job.sh": "" } };
+  expect(await historyOf(repo, a, { path: "ops" })).toEqual([
+    "Script: ../lib/job.sh",
+    "Split: tasks.d/all.yaml,tasks.d/x/a.yml",
+    "Edit a: tasks.d/all.yaml",
+    "Add tasks: ../lib/job.sh,tasks.d/all.yaml",
+  ]);
+  expect(await historyOf(repo, { name: "b", file: "tasks.d/all.yaml" }, { path: "ops" })).toHaveLength(4);
+  expect(await historyOf(repo, undefined, { path: "ops", limit: 2 })).toEqual([
+    "Edit b again: tasks.d/all.yaml",
+    "Split: tasks.d/all.yaml,tasks.d/x/a.yml",
+  ]);
+});
+
+test("it follows a renamed file, and finds a task that was removed", async () => {
+  const repo = makeRepo({ ...TASK, "tasks.d/other.yaml": "name: named\nrun: x\n" });
+  repo.commit({ "tasks.d/a.yaml": null, "tasks.d/b.yaml": "run: echo a\n" }, "Rename");
+  repo.commit({ "tasks.d/b.yaml": null, "tasks.d/other.yaml": null }, "Remove");
+  expect(await historyOf(repo, { name: "b" })).toEqual([
+    "Remove: tasks.d/b.yaml",
+    "Rename: tasks.d/a.yaml,tasks.d/b.yaml",
+    "Add tasks: tasks.d/a.yaml",
+  ]);
+  expect(await historyOf(repo, { name: "named" })).toHaveLength(2);
+  expect(await historyOf(repo, { name: "never" })).toEqual([]);
+});
+
+test("it names the commits of a merged branch, and looks past many commits to neighbours", async () => {
+  const repo = makeRepo({ "tasks.d/all.yaml": shared(0, 0) });
+  repo.git("switch", "-c", "feature");
+  repo.commit({ "tasks.d/all.yaml": shared(1, 0) }, "On a branch");
+  repo.git("switch", "main");
+  for (let n = 1; n < 25; n++) repo.commit({ "tasks.d/all.yaml": shared(0, n) });
+  repo.git("merge", "feature");
+  expect((await historyOf(repo, { name: "a", file: "tasks.d/all.yaml" }, { limit: 2 })).sort()).toEqual([
+    "Add tasks: tasks.d/all.yaml",
+    "On a branch: tasks.d/all.yaml",
+  ]);
+});
+
+test("describes a commit, and the last one to touch some files", async () => {
+  const repo = makeRepo(TASK);
+  const commit = repo.commit({ "tasks.d/[a].yaml": "" }, ":tada: Ünïcode");
+  repo.commit({ "tasks.d/a.yaml": "" });
+  const { source } = await follow(repo.dir);
+  const at = Number(repo.git("log", "-1", "--format=%ct", commit)) * 1000;
+  const info = { commit, author: "Test Author", email: "author@example.com", subject: ":tada: Ünïcode", at };
+  expect(await source.lastChange(await source.fetch(), ["tasks.d/[a].yaml", "../outside"])).toEqual(info);
+  expect(await source.describe(commit)).toEqual(info);
+  expect(await source.describe("1".repeat(40))).toBeUndefined();
+});
