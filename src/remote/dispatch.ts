@@ -113,8 +113,8 @@ class RemoteAttempt {
     try {
       target = this.target();
       if (task.group) {
-        this.steps = newJournal(task.steps);
-        // Should this server crash, it then knows that there may be something to undo.
+        // Should this server crash, the journal says that a step may have begun.
+        this.steps = newJournal(task.steps).map((step, index) => (index === 0 ? { ...step, status: "running" } : step));
         await this.observer.journal(this.steps);
       }
     } catch (error) {
@@ -128,10 +128,11 @@ class RemoteAttempt {
         if (error instanceof Refusal && error.byNode && error.status === 503 && tries < TRIES) continue;
         const reason = `remote ${task.placement.remote}: ${messageOf(error)}`;
         const unsent = error instanceof NotSentError || (error instanceof Refusal && !error.mayHaveStarted);
-        return unsent ? (this.ending ?? { status: "failed", reason }) : this.settle(reason);
+        if (!unsent) return this.settle(reason);
+        this.ending ??= { status: "failed", reason };
       }
     }
-    return this.ending;
+    return { ...this.ending, steps: task.group ? newJournal(task.steps) : undefined };
   }
 
   /** The result of an attempt whose stream ended early: the node's own if it can be found, else the worst case. */
