@@ -1,0 +1,133 @@
+// Inside a worker: calls exported functions and inline code, one run at a time.
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
+import { format, inspect } from "node:util";
+import { messageOf } from "../base/errors.js";
+import type { InlineAction, ScriptAction } from "../config/model.js";
+import type { Capture, Owner } from "./capture.js";
+import { loadFunction, type TaskFunction } from "./load.js";
+import { signalFamily } from "./processes.js";
+import { failed, LINGER, OUTPUT_LIMIT, OUTPUT_TOO_LARGE, type Outcome } from "./protocol.js";
+import { type Call, Cell, type ThreadSetup } from "./thread-protocol.js";
+
+const LINGER_POLL = 5;
+/** Long enough that a secret in it is still whole when the agent masks and cuts it. */
+const TEXT_LIMIT = 64 * 1024;
+
+interface Run extends Owner {
+  controller?: AbortController;
+  /** Ends it at once, for an error that nothing caught. */
+  crash?(outcome: Outcome): void;
+}
+
+export class Caller {
+  readonly #setup: ThreadSetup;
+  readonly #capture: Capture;
+  readonly #functions = new Map<string, TaskFunction>();
+  #run: Run | undefined;
+  #spent = false;
+
+  constructor(setup: ThreadSetup, capture: Capture) {
+    this.#setup = setup;
+    this.#capture = capture;
+    process.on("uncaughtException", (error) => {
+      const run = this.#run;
+      const origin = capture.origin.getStore() ?? run;
+      this.#spent = true;
+      if (!run) process.exit(1);
+      // What another task's finished run left behind does not fail this one.
+      if (origin?.task === run.task) run.crash?.(this.#failure(error));
+    });
+  }
+
+  async runOffer(calls: Call[]): Promise<void> {
+    for (const call of calls) {
+      if (Atomics.sub(this.#setup.cells, Cell.offered, 1) <= 0) break;
+      const run: Run = { id: call.id, task: call.facts.task };
+      this.#run = run;
+      this.#capture.begin(run);
+      const outcome = await new Promise<Outcome>((resolve) => {
+        run.crash = resolve;
+        this.#capture.origin.run(run, () => this.#execute(call, run).then(resolve));
+      });
+      this.#run = undefined;
+      this.#capture.end();
+      if (this.#spent) this.#capture.post({ type: "spent" });
+      this.#capture.post({ type: "end", id: call.id, outcome });
+      if (this.#spent) return;
+    }
+    this.#capture.post({ type: "idle" });
+  }
+
+  abort(id: number): void {
+    const run = this.#run;
+    if (run?.id !== id) return;
+    run.controller ??= new AbortController();
+    this.#capture.origin.run(run, () => run.controller?.abort());
+  }
+
+  async #execute(call: Call, run: Run): Promise<Outcome> {
+    const action = call.action as ScriptAction | InlineAction;
+    const key = action.kind === "inline" ? action.code : `${action.file}\0${action.export}`;
+    let outcome: Outcome;
+    try {
+      const task = this.#functions.get(key) ?? (await this.#load(key, action));
+      const output = JSON.stringify(await task(this.#contextOf(call, action, run)));
+      const tooLarge = output !== undefined && Buffer.byteLength(output) > OUTPUT_LIMIT;
+      outcome = tooLarge ? failed(OUTPUT_TOO_LARGE) : { status: "succeeded", output };
+    } catch (error) {
+      outcome = this.#failure(error);
+    }
+    // A rejection that nothing handles comes to light in this turn.
+    await nextTurn();
+    for (let waited = 0; hasWorkLeft() && waited < LINGER; waited += LINGER_POLL) await sleep(LINGER_POLL);
+    const spawned = Atomics.load(this.#setup.cells, Cell.spawned);
+    if (hasWorkLeft() || (spawned && signalFamily(`${this.#setup.mark}${run.id}/`, [], 0) > 0)) {
+      this.#spent = true;
+      this.#capture.write("rota: ending the timers, connections or processes that the script left behind\n");
+    }
+    return outcome;
+  }
+
+  async #load(key: string, action: ScriptAction | InlineAction): Promise<TaskFunction> {
+    const { cells, dir, cache } = this.#setup;
+    Atomics.store(cells, Cell.loading, 1);
+    try {
+      const task = await loadFunction(action, dir, cache);
+      this.#functions.set(key, task);
+      return task;
+    } catch (error) {
+      // Node remembers a module that failed, and the next run deserves a new try.
+      if (action.kind === "script") this.#spent = true;
+      throw error;
+    } finally {
+      Atomics.store(cells, Cell.loading, 0);
+    }
+  }
+
+  #contextOf({ id, facts }: Call, action: ScriptAction | InlineAction, run: Run): object {
+    const capture = this.#capture;
+    return {
+      ...facts,
+      with: action.with ?? {},
+      get signal() {
+        run.controller ??= new AbortController();
+        return run.controller.signal;
+      },
+      log: (...values: unknown[]) => {
+        if (this.#run === run) capture.origin.run(run, () => capture.write(`${format(...values)}\n`));
+      },
+      checkpoint: (text: unknown) => capture.emit({ type: "checkpoint", id, text: String(text).slice(0, TEXT_LIMIT) }),
+    };
+  }
+
+  #failure(error: unknown): Outcome {
+    this.#capture.write(`${inspect(error)}\n`);
+    const reason = error instanceof Error || typeof error === "string" ? messageOf(error) : "";
+    return failed((reason || inspect(error)).slice(0, TEXT_LIMIT));
+  }
+}
+
+/** Ports are the worker's own. Anything else would keep a Node program from ending. */
+function hasWorkLeft(): boolean {
+  return process.getActiveResourcesInfo().some((resource) => resource !== "MessagePort");
+}

@@ -1,0 +1,41 @@
+// A disposable process in which Bree runs scripts on worker threads. Its main thread runs no user code.
+import { Socket } from "node:net";
+import { type Account, become } from "./account.js";
+import { Link } from "./link.js";
+import { Pool } from "./pool.js";
+import { killFamily, MARK, signal } from "./processes.js";
+import type { Place, Report, Request } from "./protocol.js";
+
+export interface HostSetup {
+  mark: string;
+  basics: NodeJS.ProcessEnv;
+  account: Account | undefined;
+  alone: boolean;
+  /** The folder for transpiled TypeScript. Other users get none. */
+  cache: string | undefined;
+}
+
+const setup: HostSetup = JSON.parse(process.argv[2] ?? "");
+if (setup.account) become(setup.account);
+delete process.env[MARK];
+
+const socket = new Socket({ fd: 3 });
+let place: Place;
+const supervisor = new Link<Report, Request>(socket, (requests) => {
+  for (const request of requests) {
+    if (request.type === "place") place = request.place;
+    else if (request.type === "start") pool.add(request.order, place);
+    else if (request.type === "stop" || request.type === "kill") pool.halt(request.type, request.id);
+    else if (request.type === "warm") pool.warm(request);
+    else if (request.type === "workers") supervisor.send({ type: "workers", workers: pool.workers() });
+  }
+  pool.dispatch();
+});
+const pool = new Pool(setup, supervisor);
+
+socket.on("close", async () => {
+  await killFamily(setup.mark);
+  // A plain exit would wait for every thread.
+  signal(-process.pid, "SIGKILL");
+});
+supervisor.send({ type: "ready" });

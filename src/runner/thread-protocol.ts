@@ -1,0 +1,49 @@
+// What a host and one of its worker threads share.
+import type { MessagePort } from "node:worker_threads";
+import type { JobEvent, Order } from "./protocol.js";
+
+/** The cells of the memory that they share. */
+export const Cell = {
+  /** How many of the offered jobs are not taken yet. The worker takes one at a time; the host may take all back. */
+  offered: 0,
+  /** How much output is on its way to the host. */
+  unread: 1,
+  /** 1 while the worker loads a module. */
+  loading: 2,
+  /** 1 once the current job has started a process. */
+  spawned: 3,
+} as const;
+
+/** What a piece of output adds to `unread`. Tiny pieces count for more than their size. */
+export function weightOf(event: JobEvent): number {
+  return 512 + (event.type === "log" ? event.bytes.length : 0);
+}
+
+/** It comes as `workerData.rota`. */
+export interface ThreadSetup {
+  port: MessagePort;
+  cells: Int32Array;
+  /** The host's. A job's processes add its id. */
+  mark: string;
+  dir: string;
+  cache: string | undefined;
+  /** Load the transpiler before reporting idle, so that it does not count against a memory cap. */
+  preload: boolean;
+  /** Run this plain Bree job, instead of waiting for offers. */
+  plain?: { id: number; path: string; task: string };
+}
+
+export type Call = Pick<Order, "id" | "action" | "facts">;
+
+export type ToThread =
+  /** `calls` is a list of `Call` as JSON, which crosses threads faster than objects. */
+  { type: "offer"; calls: string } | { type: "abort"; id: number } | { type: "prepare" };
+
+export type FromThread =
+  | JobEvent
+  /** It waits for an offer. */
+  | { type: "idle" }
+  /** It takes no more jobs, and must be ended before the current one counts as over. */
+  | { type: "spent" }
+  /** The job's processes write to this named pipe, which is alone in its folder. */
+  | { type: "pipe"; id: number; path: string };

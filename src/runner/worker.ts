@@ -1,0 +1,33 @@
+// The Bree job behind every worker thread. It runs one plain job file, or calls exported functions one at a time.
+import Module from "node:module";
+import { workerData } from "node:worker_threads";
+import { Caller } from "./caller.js";
+import { Capture } from "./capture.js";
+import { typescriptLoader } from "./load.js";
+import { isTypeScript } from "./protocol.js";
+import type { ThreadSetup, ToThread } from "./thread-protocol.js";
+
+const setup: ThreadSetup = workerData.rota;
+const values = workerData.with;
+for (const key of Object.keys(workerData)) delete workerData[key];
+
+const capture = new Capture(setup);
+if (setup.preload) typescriptLoader(setup.cache).transform({ source: "let ready: true", ts: true });
+capture.post({ type: "idle" });
+
+if (setup.plain) {
+  const { id, path, task } = setup.plain;
+  // What Bree gives a job whose `worker.workerData` is the task's `with`.
+  Object.assign(workerData, { job: { name: task, path, worker: { workerData: values } } }, values);
+  process.argv[1] = path;
+  capture.begin({ id, task });
+  if (isTypeScript(path)) await typescriptLoader(setup.cache).import(path);
+  else setImmediate(() => Module.runMain(path));
+} else {
+  const caller = new Caller(setup, capture);
+  setup.port.on("message", (message: ToThread) => {
+    if (message.type === "offer") void caller.runOffer(JSON.parse(message.calls));
+    else if (message.type === "abort") caller.abort(message.id);
+    else typescriptLoader(setup.cache);
+  });
+}

@@ -1,0 +1,106 @@
+import { execFileSync, spawn } from "node:child_process";
+import { join } from "node:path";
+import { expect, onTestFinished } from "vitest";
+import { openRunner } from "../../dist/runner/runner.js";
+import { linesOf, tempDir } from "../support/files.js";
+
+export const SHELL = ["bash", "-eo", "pipefail", "-c"];
+export const run = (command, more = {}) => ({ kind: "run", command, shell: SHELL, okExitCodes: [0], ...more });
+export const script = (file, more = {}) => ({ kind: "script", file, plain: false, isolate: false, ...more });
+export const inline = (code, more = {}) => ({ kind: "inline", code, ...more });
+
+let count = 0;
+
+export function jobIn(dir, action, { facts = {}, ...more } = {}) {
+  count++;
+  return {
+    action,
+    dir,
+    version: "v1",
+    cwd: dir,
+    env: {},
+    hash: "h1",
+    secrets: [],
+    grace: 300,
+    fenced: false,
+    service: false,
+    facts: {
+      task: `task-${count}`,
+      runId: `run-${count}`,
+      scheduledAt: "2027-03-01T08:00:00Z",
+      scheduledLocal: "2027-03-01T09:00:00+01:00",
+      attempt: 1,
+      node: "node-1",
+      commit: "abc123",
+      input: null,
+      ...facts,
+    },
+    ...more,
+  };
+}
+
+/** A runner on a repository with these files, closed when the test ends. */
+export async function setUp(files = {}, workDir = tempDir()) {
+  const dir = tempDir(files);
+  const runner = await openRunner({ workDir, log: { info() {}, warn() {}, error() {} } });
+  onTestFinished(() => runner.close());
+  const start = (action, more = {}) => {
+    const chunks = [];
+    const checkpoints = [];
+    const observer = { log: (bytes) => chunks.push(bytes), checkpoint: (text) => checkpoints.push(text) };
+    const { result, stop } = runner.start(jobIn(dir, action, more), observer);
+    const log = () => Buffer.concat(chunks).toString();
+    return {
+      stop,
+      log,
+      printed: (text) => expect.poll(log).toContain(text),
+      result: result.then((found) => ({ ...found, log: log(), bytes: Buffer.concat(chunks), checkpoints })),
+    };
+  };
+  return { dir, workDir, runner, start, finish: (action, more = {}) => start(action, more).result };
+}
+
+function ps(field, pid) {
+  try {
+    return execFileSync("ps", ["-o", `${field}=`, "-p", String(pid)], { encoding: "utf8" }).trim();
+  } catch {
+    return "";
+  }
+}
+
+export const isAlive = (pid) => /^[^Z]/.test(ps("state", pid));
+export const parentOf = (pid) => Number(ps("ppid", pid));
+export const megabytesOf = (pid) => Number(ps("rss", pid)) / 1024;
+
+/** Waits until tasks have appended this many process ids to the file `pids`. */
+export async function pidsIn(dir, expected) {
+  const read = () => linesOf(join(dir, "pids")).map(Number);
+  await expect.poll(read).toHaveLength(expected);
+  return read();
+}
+
+/** A stand-in for the agent, in a process group of its own. It starts the jobs and prints each result. */
+export function startAgent(workDir, jobs, prelude = "") {
+  const code = `
+    import { openRunner } from ${JSON.stringify(new URL("../../dist/runner/runner.js", import.meta.url).href)};
+    const runner = await openRunner({ workDir: ${JSON.stringify(workDir)}, log: console });
+    ${prelude}
+    for (const job of ${JSON.stringify(jobs)}) {
+      runner.start(job, { log() {}, checkpoint() {} }).result.then((result) => console.log(JSON.stringify(result)));
+    }`;
+  const args = ["--input-type=module", "-e", code];
+  const child = spawn(process.execPath, args, { detached: true, stdio: ["ignore", "pipe", "inherit"] });
+  let printed = "";
+  child.stdout.on("data", (bytes) => {
+    printed += bytes;
+  });
+  onTestFinished(() => void child.kill("SIGKILL"));
+  return {
+    pid: child.pid,
+    results: () =>
+      printed
+        .split("\n")
+        .filter(Boolean)
+        .map((line) => JSON.parse(line)),
+  };
+}
