@@ -68,7 +68,7 @@ export class Actions implements SecretReader {
   }
 
   /** Throws if an expression cannot be evaluated. */
-  prepare(step: Step, action: Action, scope: Scope): Launch {
+  prepare(step: Step, action: Action, scope: Scope, moreEnv?: Record<string, string>): Launch {
     const { checkout, task, runId, fenced, input } = this.attempt;
     if (action.kind === "http") {
       const request = renderRequest(action, scope, this);
@@ -84,7 +84,8 @@ export class Actions implements SecretReader {
       action.kind === "run" || action.with === undefined ? action : { ...action, with: renderJson(action.with, scope) };
     const { scheduledAt, scheduledLocal, attempt, node, commit } = scope.run;
     const steps = task.group ? scope.steps : undefined;
-    const job = Object.assign(placeOf(checkout, step, filled, renderValues(step.env, scope, this)), {
+    const env = { ...renderValues(step.env, scope, this), ...moreEnv };
+    const job = Object.assign(placeOf(checkout, step, filled, env), {
       facts: { task: task.name, runId, scheduledAt, scheduledLocal, attempt, node, commit, input, steps },
       hash: task.hash,
       secrets: [...this.values.values()],

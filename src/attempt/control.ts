@@ -1,4 +1,4 @@
-import { formatDuration, MINUTE } from "../base/time.js";
+import { formatDuration } from "../base/time.js";
 import { startTimer } from "../base/timer.js";
 import type { Action } from "../config/model.js";
 import type { JobObserver, RunningJob } from "../runner/model.js";
@@ -8,9 +8,6 @@ import type { AttemptResult } from "./model.js";
 
 /** How an action ended. Nothing in it is masked yet. */
 export type Outcome = Pick<AttemptResult, "status" | "reason" | "exitCode" | "output">;
-
-/** An action with a time limit waits as long again for a worker, and at least this long. */
-const SHORTEST_WAIT = 10 * MINUTE;
 
 /** Runs actions one at a time under a shared time limit, and stops them when it is told to. */
 export class Control {
@@ -37,7 +34,7 @@ export class Control {
     return this.ending !== undefined;
   }
 
-  /** Time spent waiting for a worker counts against no limit: both clocks begin when the runner starts the job. */
+  /** The clocks start now, and again if the runner says that the job has only just got a worker. */
   async run(launch: Launch, action: Action, timeout: number | undefined): Promise<Outcome> {
     if (this.stopped && this.ending) return this.ending;
     const inProcess = action.kind === "http" || action.kind === "mail";
@@ -49,12 +46,14 @@ export class Control {
       ending = cause;
       job?.stop();
     };
-    const patience = inProcess ? undefined : (timeout ?? this.timeout);
-    const cancelWait = limit(patience && Math.max(patience, SHORTEST_WAIT), stop, "found no worker within");
-    const started = (): void => {
-      cancelWait?.();
-      this.cancelTimer ??= limit(this.timeout, (cause) => this.stop(cause));
-      cancelTimer ??= limit(timeout, stop);
+    const first = !this.cancelTimer;
+    const startClocks = (): void => {
+      if (first) {
+        this.cancelTimer?.();
+        this.cancelTimer = limit(this.timeout, (cause) => this.stop(cause));
+      }
+      cancelTimer?.();
+      cancelTimer = limit(timeout, stop);
     };
     const { observer } = this;
     this.stopCurrent = stop;
@@ -65,16 +64,15 @@ export class Control {
       job = launch({
         log: (bytes, omitted) => observer.log(bytes, omitted),
         checkpoint: (text) => observer.checkpoint(text),
-        started,
+        started: startClocks,
       });
-      if (inProcess) started();
+      startClocks();
       const { status, reason, exitCode, output } = await job.result;
       // A job that finished before the request to stop reached it has done its work.
       if (ending && status !== "succeeded") return { ...ending, exitCode };
       return { status: status === "stopped" ? "interrupted" : status, reason, exitCode, output };
     } finally {
       this.stopCurrent = undefined;
-      cancelWait?.();
       cancelTimer?.();
       unguard?.();
     }
@@ -85,11 +83,7 @@ export class Control {
   }
 }
 
-function limit(
-  ms: number | undefined,
-  stop: (ending: Outcome) => void,
-  words = "timed out after",
-): (() => void) | undefined {
+function limit(ms: number | undefined, stop: (ending: Outcome) => void): (() => void) | undefined {
   if (ms === undefined) return undefined;
-  return startTimer(ms, () => stop({ status: "timed-out", reason: `${words} ${formatDuration(ms)}` }));
+  return startTimer(ms, () => stop({ status: "timed-out", reason: `timed out after ${formatDuration(ms)}` }));
 }

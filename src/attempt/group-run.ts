@@ -13,6 +13,15 @@ import type { Attempt, AttemptObserver, AttemptResult, StepRecord } from "./mode
 const ROLLBACK_LIMIT = HOUR;
 const SENDING_ROLLBACK_LIMIT = 5 * MINUTE;
 
+/** Linux refuses to start a program with a variable of 128 KB. */
+const VARIABLE_LIMIT = 100_000;
+
+/** A command cannot read `steps`, and shares its `env` with the step, so this is how it learns what to undo. */
+function outputVariable({ output = null }: StepRecord): Record<string, string> {
+  const text = JSON.stringify(output);
+  return Buffer.byteLength(text) <= VARIABLE_LIMIT ? { ROTA_STEP_OUTPUT: text } : {};
+}
+
 /** One attempt of a group. Its own journal holds real values, and is masked each time it is handed out. */
 export class GroupRun {
   private readonly steps: Step[];
@@ -98,7 +107,12 @@ export class GroupRun {
         : Math.max(ROLLBACK_LIMIT, step.timeout ?? this.attempt.task.timeout ?? 0);
     let outcome: Outcome;
     try {
-      const launch = this.actions.prepare(step, action, this.scopeAt(index));
+      const launch = this.actions.prepare(
+        step,
+        action,
+        this.scopeAt(index),
+        action.kind === "run" ? outputVariable(record) : {},
+      );
       if (!control.stopped) this.announce(`rollback of ${step.name}`);
       outcome = await control.run(launch, action, limit);
     } catch (error) {

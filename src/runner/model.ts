@@ -13,7 +13,7 @@ export interface RunFacts {
   node: string;
   commit: string;
   input: Json;
-  /** In a group, `{ NAME: { status, output } }` for each step: `ctx.steps`, and a JSON file named by `ROTA_STEPS`. */
+  /** In a group, `{ NAME: { status, output } }` for each step, which scripts see as `ctx.steps`. */
   steps?: Json;
 }
 
