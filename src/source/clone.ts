@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { messageOf, UserError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
 import { makeFolder, removeFolder } from "./folders.js";
-import { type Git, GitFailure, gitWith, sealedEnv, text } from "./git.js";
+import { type Git, GitFailure, GitStall, gitWith, sealedEnv, text } from "./git.js";
 
 const FETCHED = "refs/rota/fetched";
 /** The branch's head, and each head that a force-push left behind. */
@@ -16,12 +16,15 @@ export class Clone {
   /** Reads the clone, with none of the user's settings. */
   readonly git: Git;
   private suspect = false;
+  /** Fetches in a row that fell silent. */
+  private stalls = 0;
   private head?: string;
   private tidying?: Promise<unknown>;
 
   constructor(
     private readonly dir: string,
     private readonly remote: Git,
+    private readonly stallAfter: number,
     private readonly log: Log,
     signal: AbortSignal,
   ) {
@@ -41,6 +44,7 @@ export class Clone {
   /** Fetches one ref of the remote and returns its commit. Calls must not overlap. */
   async fetch(ref: string): Promise<string> {
     if (this.suspect) await this.examine();
+    if (this.stalls > 0) await this.ask(ref);
     try {
       return await this.download(ref);
     } catch (error) {
@@ -48,10 +52,7 @@ export class Clone {
       if (!(error instanceof GitFailure)) throw error;
     }
     // Only when the remote answers and has the ref can the fault be on this side.
-    if (!text(await this.remote(["ls-remote", "rota", ref], { env: { GIT_DIR: "/dev/null" } }))) {
-      const name = ref.replace("refs/heads/", "");
-      throw new UserError(ref === "HEAD" ? "it has no commit on its default branch" : `it has no branch "${name}"`);
-    }
+    await this.ask(ref);
     try {
       return await this.download(ref);
     } catch (error) {
@@ -94,6 +95,13 @@ export class Clone {
     await this.tidying;
   }
 
+  /** Throws unless the remote answers and has the ref. The clone plays no part. */
+  private async ask(ref: string): Promise<void> {
+    if (text(await this.remote(["ls-remote", "rota", ref], { env: { GIT_DIR: "/dev/null" } }))) return;
+    const name = ref.replace("refs/heads/", "");
+    throw new UserError(ref === "HEAD" ? "it has no commit on its default branch" : `it has no branch "${name}"`);
+  }
+
   /** The old clone goes only once a new one works, since the remote or a full disk may be the cause after all. */
   private async replace(ref: string, failure: GitFailure): Promise<string> {
     const fresh = `${this.dir}.new`;
@@ -116,7 +124,12 @@ export class Clone {
       await this.git(["init", "--bare", "--initial-branch=main"], { env });
     }
     const args = [...FETCH, "--no-auto-gc", "--no-write-fetch-head", "rota", `+${ref}:${FETCHED}`];
-    await this.remote(args, { env });
+    // Git checks a very large download in silence, so a remote that still answers gets longer each time.
+    await this.remote(args, { env, stallAfter: this.stallAfter * 2 ** this.stalls }).catch((error) => {
+      if (error instanceof GitStall) this.stalls++;
+      throw error;
+    });
+    this.stalls = 0;
     return text(await this.git(["rev-parse", "--verify", `${FETCHED}^{commit}`], { env }));
   }
 

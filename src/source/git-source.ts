@@ -45,7 +45,7 @@ export async function openGitSource(options: GitSourceOptions): Promise<Source> 
   const closing = new AbortController();
   setMaxListeners(0, closing.signal);
   const remote = remoteGit(address, stallAfter, closing.signal);
-  const clone = new Clone(join(stateDir, "git", "clone"), remote, log, closing.signal);
+  const clone = new Clone(join(stateDir, "git", "clone"), remote, stallAfter, log, closing.signal);
   const checkouts = new Checkouts(stateDir, path, clone, log, closing.signal);
   const history = new History(clone.git, path);
 

@@ -13,8 +13,6 @@ export interface GitOptions {
   guarded?: boolean;
   /** Give up when git has printed nothing for this long. */
   stallAfter?: number;
-  /** Exit codes that are an answer, and a warning that is not. */
-  okCodes?: number[];
   failOnWarning?: boolean;
   signal?: AbortSignal;
 }
@@ -24,6 +22,9 @@ export type Git = (args: string[], options?: GitOptions) => Promise<Buffer>;
 
 /** Git ran to its end and reported a failure. */
 export class GitFailure extends UserError {}
+
+/** Git was ended after `stallAfter` with no output. */
+export class GitStall extends UserError {}
 
 const DEADLINE = 15 * MINUTE;
 const GUARD = fileURLToPath(new URL("guard.sh", import.meta.url));
@@ -61,7 +62,7 @@ export function fields(output: Buffer, encoding: BufferEncoding = "utf8"): strin
 }
 
 async function run(args: string[], options: GitOptions): Promise<Buffer> {
-  const { signal, stallAfter, okCodes = [0] } = options;
+  const { signal, stallAfter } = options;
   signal?.throwIfAborted();
   const env = environment(options);
   const stop = new AbortController();
@@ -97,7 +98,7 @@ async function run(args: string[], options: GitOptions): Promise<Buffer> {
     signal?.throwIfAborted();
     if (stop.signal.aborted) throw new UserError(`git ${args[0]} did not finish within ${formatDuration(DEADLINE)}`);
     if (stallAfter && error instanceof GitPluginError && error.plugin === "timeout") {
-      throw new UserError(`no answer for ${formatDuration(stallAfter)}`);
+      throw new GitStall(`no answer for ${formatDuration(stallAfter)}`);
     }
     throw error;
   } finally {
@@ -105,7 +106,7 @@ async function run(args: string[], options: GitOptions): Promise<Buffer> {
     signal?.removeEventListener("abort", abort);
   }
   if (code < 0) throw new UserError(`git could not be started: ${complaint.split("\n")[0]}`);
-  if (!okCodes.includes(code) || (options.failOnWarning && complaint)) {
+  if (code !== 0 || (options.failOnWarning && complaint)) {
     throw new GitFailure(complaint || `git ${args[0]} ended with code ${code}`);
   }
   return output;

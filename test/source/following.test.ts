@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { tempDir, writeFiles } from "../support/files.js";
 import { makeRepo } from "../support/repo.js";
-import { follow, setEnv, TASK } from "./support.js";
+import { follow, setEnv, setGitConfig, TASK } from "./support.js";
 
 test("follows pushes and force-pushes, also backwards, and remembers what was on the branch", async () => {
   const repo = makeRepo(TASK);
@@ -94,6 +94,15 @@ test("keeps the clone when the remote lists a commit that it cannot send", async
   rmSync(join(repo.dir, ".git/objects", blob.slice(0, 2), blob.slice(2)));
   await expect(source.fetch()).rejects.toThrow("Cannot fetch");
   expect(await source.has(first)).toBe(true);
+});
+
+test("a fetch that is slow and silent, from a remote that answers, gets through in the end", async () => {
+  const repo = makeRepo(TASK);
+  const hook = join(tempDir({ hook: '#!/bin/sh\nsleep 2\nexec "$@"\n' }), "hook");
+  setGitConfig(`[uploadpack]\npackObjectsHook = ${hook}\n`);
+  const { source } = await follow(repo.dir, { stallAfter: 700 });
+  await expect(source.fetch()).rejects.toThrow("no answer");
+  await expect.poll(() => source.fetch()).toBe(repo.head());
 });
 
 test("overlapping fetches agree, also when started from a git hook", async () => {
