@@ -38,11 +38,18 @@ export class Actions implements SecretReader {
   /** Reads the secrets of all these steps at once: none is found missing halfway, and each is masked in every step. */
   readSecrets(steps: Step[]): void {
     const password = this.attempt.checkout.revision.settings.smtp?.password;
+    const urlPaths: string[] = [];
     for (const step of steps) {
       for (const value of valuesOf(step)) if (typeof value !== "string") this.read(value.secret);
-      if (password && (step.action.kind === "mail" || step.rollback?.kind === "mail")) this.read(password.secret);
+      for (const action of [step.action, step.rollback]) {
+        if (action?.kind === "mail" && password) this.read(password.secret);
+        if (action?.kind === "http" && typeof action.url !== "string") {
+          // An error page quotes the path of a secret URL without its host.
+          urlPaths.push(...(/^\w+:\/\/[^/?]*[/?](.{8,})/.exec(this.read(action.url.secret))?.slice(1) ?? []));
+        }
+      }
     }
-    if (this.values.size > 0) this.masker = new Masker(this.values.values());
+    if (this.values.size > 0) this.masker = new Masker([...this.values.values(), ...urlPaths]);
   }
 
   /** An attempt keeps the value it first read, so what it uses is what is masked. */

@@ -56,7 +56,10 @@ export function renderMail({ to, cc, subject, text, html }: MailAction, scope: S
 }
 
 function renderBody(body: Json, type: string, scope: Scope): Json {
-  if (typeof body !== "string" || /^\$\{\{((?!\$\{\{).)*\}\}$/s.test(body)) return renderJson(body, scope);
+  if (typeof body !== "string") return renderJson(body, scope);
+  const parts = splitTemplate(body);
+  // One expression and nothing else is the body itself.
+  if (parts.length === 3 && parts[0] === "" && parts[2] === "") return renderJson(body, scope);
   if (/json/i.test(type)) return renderEscaped(body, scope, inJson);
   if (/urlencoded/i.test(type)) return renderEscaped(body, scope, (value) => encodeURIComponent(textOf(value)));
   return /xml|html/i.test(type) ? renderEscaped(body, scope, inMarkup) : renderText(body, scope);
@@ -79,9 +82,6 @@ function inUrl(value: Json, before: string): string {
   if (before === "") return text;
   // No escape keeps these two from moving through the path.
   if (/^\.\.?$/.test(text) && !before.includes("?")) throw new UserError(`"${text}" cannot be part of a URL's path`);
-  if (/^[^/]*\/\/[^/?#]*[^/?#.:@-]$/.test(before)) {
-    throw new UserError("an expression right after the URL's host could change the host: put a / before it");
-  }
   return encodeURIComponent(text);
 }
 
