@@ -1,9 +1,11 @@
 // Builds dist/. Also npm's `prepare` step, so that an install from a git URL gets a working command.
 import { execFileSync } from "node:child_process";
 import { chmodSync, copyFileSync, rmSync } from "node:fs";
+import { generateFromSchemas } from "./schemas.js";
 
 const run = (command, ...args) => execFileSync(command, args, { stdio: "inherit" });
 
+await generateFromSchemas();
 rmSync("dist", { recursive: true, force: true });
 run("node_modules/.bin/tsc");
 copyFileSync("src/source/guard.sh", "dist/source/guard.sh");

@@ -1,5 +1,5 @@
 import { UsageError } from "../base/errors.js";
-import { DAY, HOUR, MINUTE, SECOND } from "../base/time.js";
+import { DAY, formatDuration, HOUR, MINUTE, SECOND } from "../base/time.js";
 
 const DURATION_UNITS: [RegExp, number][] = [
   [/^(ms|msecs?|milliseconds?)$/, 1],
@@ -38,4 +38,12 @@ export function parseSize(text: string): number {
   const bytes = Math.round(Number(amount) * 1024 ** ["", "k", "m", "g", "t"].indexOf(prefix));
   if (!Number.isSafeInteger(bytes)) throw new UsageError(`"${text}" is no size: write it as 512KB, 10MB or 2GB`);
   return bytes;
+}
+
+export function durationOfAtLeast(least: number): (text: string) => number {
+  return (text) => {
+    const duration = parseDuration(text);
+    if (duration < least) throw new UsageError(`"${text}" is too short: write ${formatDuration(least)} or more`);
+    return duration;
+  };
 }

@@ -1,0 +1,46 @@
+// What can be checked only with all tasks at hand.
+import type { Finding } from "./report.js";
+import type { Draft } from "./task.js";
+
+/** Suggestions compare with every name, which many mistakes among many tasks would make slow. */
+const MAX_SUGGESTIONS = 20;
+
+function checkCycles(drafts: Map<string, Draft>, findings: Finding[]): void {
+  const state = new Map<Draft, "open" | "done">();
+  for (const first of drafts.values()) {
+    if (first.follows.length === 0 || state.has(first)) continue;
+    // A stack of its own, since a chain may be longer than the call stack allows.
+    const trail = [{ draft: first, next: 0 }];
+    for (let top = trail.at(-1); top; top = trail.at(-1)) {
+      const link = top.draft.follows[top.next++];
+      state.set(top.draft, link ? "open" : "done");
+      if (!link) trail.pop();
+      const target = link && drafts.get(link.task);
+      if (!link || !target) continue;
+      if (!state.has(target)) trail.push({ draft: target, next: 0 });
+      else if (state.get(target) === "open") {
+        const recent = trail.slice(-20).map(({ draft }) => draft.task.name);
+        const names = recent.includes(link.task) ? recent.slice(recent.indexOf(link.task)) : [link.task, "…", ...recent];
+        link.report.into(findings).error(`a cycle: ${[...names, link.task].join(" after ")}; remove one of these triggers`);
+      }
+    }
+  }
+}
+
+/** `complete` is false when a file could not be read, so that a name may seem unknown and not be. */
+export function checkLinks(drafts: Draft[], absent: Set<string>, complete: boolean, findings: Finding[]): void {
+  const byName = new Map<string, Draft>();
+  for (const draft of drafts) {
+    const { name } = draft.task;
+    const other = byName.get(name)?.task;
+    if (!other) byName.set(name, draft);
+    else draft.report.into(findings).at("name").error(`the name "${name}" is taken by ${other.file}:${other.line}: set another name`);
+  }
+  let unknown = 0;
+  for (const { task, report } of drafts.flatMap(({ follows }) => follows)) {
+    if (byName.has(task) || !complete) continue;
+    if (absent.has(task)) report.into(findings).error(`"${task}" does not exist in every environment that this task does`);
+    else report.into(findings).refer("task", task, unknown++ < MAX_SUGGESTIONS ? [...byName.keys()] : [], "in tasks.d");
+  }
+  checkCycles(byName, findings);
+}

@@ -1,0 +1,165 @@
+import { type Exports, UsedFiles } from "./files.js";
+import { checkLinks } from "./links.js";
+import { locate } from "./locate.js";
+import type { Loaded, Problem, Revision, Task } from "./model.js";
+import { type Finding, Report } from "./report.js";
+import type { SettingsFile } from "./settings.generated.js";
+import { type Context, readSettings, SETTINGS_FILE } from "./settings.js";
+import { eachFile, Pace, readSources, type Source, textOf } from "./sources.js";
+import * as taskSchema from "./task.generated.js";
+import { type Draft, readTask } from "./task.js";
+import type { Tree } from "./tree.js";
+
+const TASKS = "tasks.d";
+const MAX_TASKS = 100_000;
+
+/** What the latest load parsed and built. Hand it to the next one, which redoes only what changed. */
+export class ParseCache {
+  sources = new Map<string, Source>();
+  exports = new Map<string, Exports>();
+}
+
+const isError = ({ severity }: Pick<Problem, "severity">) => severity === "error";
+
+/** One reading of a tree, which can be built under several environments. */
+class Load {
+  readonly #findings: Finding[] = [];
+  readonly #pace = new Pace();
+  readonly #files: UsedFiles;
+  #settings: Source | undefined;
+  #sources: Source[] = [];
+
+  constructor(
+    private readonly tree: Tree,
+    private readonly cache?: ParseCache,
+  ) {
+    this.#files = new UsedFiles(tree, cache?.exports);
+  }
+
+  get environments(): string[] {
+    return Object.keys(this.#settings?.documents[0]?.data.environments ?? {});
+  }
+
+  get #all(): Source[] {
+    return this.#settings ? [this.#settings, ...this.#sources] : this.#sources;
+  }
+
+  async read(): Promise<void> {
+    const { tree, cache } = this;
+    const [settings, misnamed] = [await tree.find(SETTINGS_FILE), await tree.find("rota.yml")];
+    if (misnamed) new Report(this.#findings, misnamed.path).error(`settings are read from ${SETTINGS_FILE}: rename this file`);
+    if (settings) {
+      const schema = await import("./settings.generated.js");
+      [this.#settings] = await readSources(tree, [settings], schema, this.#pace, cache?.sources);
+      const second = this.#settings?.documents[1];
+      if (second) new Report(this.#findings, SETTINGS_FILE, second.index).error("settings are one document: remove the ---");
+    }
+    // Names that start with a dot belong to editors and file systems. A link that leads outside may be a folder of tasks.
+    const files = (await tree.list(TASKS)).filter(({ path, outside }) => !path.includes("/.") && (/\.ya?ml$/i.test(path) || (outside && !/\.\w+$/.test(path.slice(TASKS.length)))));
+    if (files.length <= MAX_TASKS) this.#sources = await readSources(tree, files, taskSchema, this.#pace, cache?.sources);
+    if (files.length > MAX_TASKS || this.#sources.reduce((sum, { documents }) => sum + documents.length, 0) > MAX_TASKS) {
+      new Report(this.#findings, TASKS).error("there are over 100,000 tasks, which is the limit: split the repository");
+      this.#sources = [];
+    }
+    for (const { findings } of this.#all) for (const finding of findings) this.#findings.push(finding);
+  }
+
+  /** Whether an agent with this --environment can follow the repository. */
+  accepts(environment: string | undefined): boolean {
+    const names = this.environments;
+    if (names.length === 0 || names.includes(environment ?? "")) return true;
+    const cause = environment === undefined ? "environments are declared" : `there is no environment "${environment}"`;
+    const report = new Report(this.#findings, SETTINGS_FILE, this.#settings?.documents[0]?.index);
+    report.at("environments").error(`${cause}: pass --environment with one of ${names.join(", ")}`);
+    return false;
+  }
+
+  #context(environment: string | undefined): Context {
+    const document = this.#settings?.documents[0];
+    const report = new Report(this.#findings, SETTINGS_FILE, document?.index);
+    return readSettings((document?.data ?? {}) as SettingsFile, !this.#settings?.findings.some(isError), environment, report);
+  }
+
+  async build(environment: string | undefined): Promise<Revision> {
+    const findings = this.#findings;
+    const context = this.#context(environment);
+    const { defaults, calendars, declared, settings } = context;
+    const key = JSON.stringify([defaults, calendars, declared, settings.notify]);
+    const [tasks, present, absent] = [new Map<string, Task>(), [] as Draft[], new Set<string>()];
+    for (const source of this.#sources) {
+      if (source.built?.context !== key) {
+        const own: Finding[] = [];
+        const drafts = source.documents.map((document) => readTask(document, context, new Report(own, source.file.path, document.index)));
+        source.built = { context: key, findings: own, drafts, tasks: [] };
+      }
+      const { built } = source;
+      for (const [index, draft] of built.drafts.entries()) {
+        // A task of another environment may use queues and remotes that only that one declares. One that names an
+        // undeclared environment is checked, so that a slip of the pen does not hide it.
+        const exists = draft.environments?.includes(environment ?? "") ?? true;
+        if (exists || !declared.environments || draft.environments?.some((name) => !declared.environments?.includes(name))) {
+          for (const finding of built.findings) if (finding.document === draft.report.document) findings.push(finding);
+          built.tasks[index] = await this.#files.finish(draft, built.tasks[index], Boolean(settings.prepare), findings);
+        }
+        if (exists) {
+          tasks.set(draft.task.name, built.tasks[index] as Task);
+          present.push(draft);
+        } else {
+          absent.add(draft.task.name);
+        }
+        if (this.#pace.due) await this.#pace.rest();
+      }
+    }
+    const complete = this.#sources.every((source) => !source.findings.some(isError));
+    checkLinks(present, absent, complete, findings);
+    if (tasks.size === 0 && !context.allowEmpty && !findings.some(isError)) {
+      const cause = absent.size > 0 ? `no task exists ${environment ? `in the environment "${environment}"` : "without --environment"}` : `there is no task in ${TASKS}`;
+      new Report(findings, TASKS).error(`${cause}: check the folder, or set allowEmpty: true in ${SETTINGS_FILE}`);
+    }
+    return { settings, tasks };
+  }
+
+  /** Each problem once, in the order of files and lines. */
+  async problems(): Promise<Problem[]> {
+    const byFile = new Map<string, Finding[]>();
+    for (const finding of this.#findings) {
+      if (!byFile.get(finding.file)?.push(finding)) byFile.set(finding.file, [finding]);
+    }
+    const problems = new Map<string, Problem>();
+    const add = (path: string, text: string) => {
+      for (const problem of locate(byFile.get(path) ?? [], text)) problems.set(JSON.stringify(problem), problem);
+      byFile.delete(path);
+    };
+    const files = this.#all.map(({ file }) => file).filter(({ path }) => byFile.has(path));
+    await eachFile(this.tree, files, this.#pace, (file, bytes) => add(file.path, textOf(bytes)));
+    for (const path of [...byFile.keys()]) add(path, "");
+    return [...problems.values()].sort((a, b) => (a.file === b.file ? a.line - b.line || a.column - b.column : a.file < b.file ? -1 : 1));
+  }
+
+  remember(): void {
+    if (!this.cache) return;
+    this.cache.sources = new Map(this.#all.map((source) => [source.file.path, source]));
+    this.cache.exports = this.#files.exports;
+  }
+}
+
+/** What a tree means to an agent with this --environment. */
+export async function loadRevision(tree: Tree, { environment, cache }: { environment?: string; cache?: ParseCache } = {}): Promise<Loaded> {
+  const load = new Load(tree, cache);
+  await load.read();
+  const revision = load.accepts(environment) ? await load.build(environment) : undefined;
+  const problems = await load.problems();
+  load.remember();
+  return problems.some(isError) ? { problems } : { revision, problems };
+}
+
+/** Checks a tree under one environment or, by default, under each that it declares. */
+export async function validateTree(tree: Tree, environment?: string): Promise<{ tasks: number; problems: Problem[] }> {
+  const load = new Load(tree);
+  await load.read();
+  const names = new Set<string>();
+  for (const name of environment === undefined && load.environments.length > 0 ? load.environments : [environment]) {
+    if (load.accepts(name)) for (const task of (await load.build(name)).tasks.keys()) names.add(task);
+  }
+  return { tasks: names.size, problems: await load.problems() };
+}

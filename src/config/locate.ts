@@ -1,0 +1,37 @@
+import { type Document, isMap, isNode, isScalar, isSeq } from "yaml";
+import { countBelow } from "../triggers/pattern.js";
+import type { Problem } from "./model.js";
+import type { Finding } from "./report.js";
+import { parseYaml } from "./yaml.js";
+
+/** Where a path leads, or the last key on it that the file has. */
+function offsetOf(document: Document | undefined, { path, onKey }: Finding): number {
+  let node: unknown = document?.contents;
+  let shown = node;
+  for (const [index, part] of path.entries()) {
+    const pair = isMap(node) ? node.items.findLast(({ key }) => isScalar(key) && key.source === `${part}`) : undefined;
+    if (pair) {
+      node = pair.value;
+      const atValue = isScalar(node) && node.source !== "" && !(onKey && index === path.length - 1);
+      shown = atValue ? node : pair.key;
+    } else if (isSeq(node) && typeof part === "number") {
+      shown = node = node.items[part];
+    } else if (part !== 0) {
+      break;
+    }
+  }
+  return isNode(shown) ? (shown.range?.[0] ?? 0) : 0;
+}
+
+/** Gives the findings about one file their lines and columns. */
+export function locate(findings: Finding[], text: string): Problem[] {
+  const documents = findings.some(({ offset }) => offset === undefined) ? parseYaml(text) : [];
+  const lineStarts = [0, ...Array.from(text.matchAll(/\n/g), ({ index }) => index + 1)];
+  return findings.map((finding) => {
+    const offset = finding.offset ?? offsetOf(documents[finding.document], finding);
+    const line = countBelow(lineStarts, offset + 1);
+    const { severity, file } = finding;
+    const message = finding.message.length > 1000 ? `${finding.message.slice(0, 500)}…${finding.message.slice(-300)}` : finding.message;
+    return { severity, file, line, column: offset - (lineStarts[line - 1] ?? 0) + 1, message };
+  });
+}

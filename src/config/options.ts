@@ -1,0 +1,107 @@
+// The keys that a task and `defaults` share.
+import { UsageError } from "../base/errors.js";
+import { Memo } from "../base/memo.js";
+import { SECOND } from "../base/time.js";
+import { zoneNamed } from "../triggers/offsets.js";
+import type { Notify, Value } from "./model.js";
+import { type Report, suggest } from "./report.js";
+import type { TaskFile } from "./task.generated.js";
+import { durationOfAtLeast, parseDuration } from "./units.js";
+
+/** What rota.yaml declares. A list is missing when that cannot be told, because of an error that is reported already. */
+export interface Declared {
+  phases?: string[];
+  queues?: string[];
+  calendars?: string[];
+  remotes?: string[];
+  environments?: string[];
+  lacksSmtp: boolean;
+}
+
+const isMap = (value: unknown): value is Record<string, unknown> =>
+  typeof value === "object" && value !== null && !Array.isArray(value) && !("secret" in value && typeof value.secret === "string");
+
+/** Maps merge by key. Lists, text and secrets replace. */
+export function merge<Data>(under: Data, over: Data): Data {
+  if (!isMap(under) || !isMap(over)) return over ?? under;
+  const merged: Record<string, unknown> = { ...under };
+  for (const key in over) merged[key] = merge(Object.hasOwn(under, key) ? under[key] : undefined, over[key]);
+  return merged as Data;
+}
+
+const zoneNames = new Memo<string, string>(1000);
+
+function parseZone(typed: string): string {
+  const name = typed.trim();
+  if (/^(UTC|GMT|Etc\/UTC)$/i.test(name)) return "UTC";
+  const fix = "write a place, such as Europe/Berlin or America/New_York";
+  // Intl takes some abbreviations, but not always as meant: to it BST is Bangladesh, and EST has no summer time.
+  if (!name.includes("/")) throw new UsageError(`"${typed}" is no IANA zone name, and abbreviations are ambiguous: ${fix}`);
+  return zoneNames.get(name, () => {
+    try {
+      zoneNamed(name);
+      return name;
+    } catch {
+      throw new UsageError(`"${typed}" is no IANA zone name: ${suggest(name, Intl.supportedValuesOf("timeZone")) ?? fix}`);
+    }
+  });
+}
+
+/** Infinity stands for `none`, which overrides a default. */
+export const parseTimeout = (text: string): number => (/^none$/i.test(text) ? Infinity : durationOfAtLeast(1)(text));
+
+export function checkUrl(url: Value | undefined, report: Report): void {
+  if (typeof url !== "string" || (/^https?:\/\//i.test(url) && URL.canParse(url))) return;
+  report.error("this is no URL: write it in full, such as https://example.com/path");
+}
+
+export function checkMail(addresses: string[] | undefined, declared: Declared, report: Report): void {
+  if (addresses?.length && declared.lacksSmtp) report.error("mail needs a server: add smtp to rota.yaml");
+}
+
+export function checkShell(shell: string[] | undefined, report: Report): void {
+  if (shell?.length === 1) report.error("shell is a list that ends with the flag before the command, such as [/bin/sh, -c]");
+}
+
+export function readNotify(typed: TaskFile["notify"], declared: Declared, report: Report): Partial<Notify> | undefined {
+  if (!typed) return undefined;
+  checkMail(typed.email, declared, report.at("email"));
+  checkUrl(typed.webhook, report.at("webhook"));
+  return { ...typed, ifNoSuccessFor: report.parse("ifNoSuccessFor", typed.ifNoSuccessFor, durationOfAtLeast(SECOND)) };
+}
+
+export type Options = Partial<ReturnType<typeof readOptions>>;
+
+/** Parses and checks what is set. What is not stays undefined, so that defaults can be merged in afterwards. */
+export function readOptions(typed: TaskFile, declared: Declared, report: Report) {
+  const { description, tags, enabled, environments, except, placement, env, cwd, user, shell, retry, queue } = typed;
+  const { okExitCodes, overlap, catchUp, service } = typed;
+  const refer = (what: string, names: string[] | undefined, list: Exclude<keyof Declared, "lacksSmtp">, ...path: string[]) => {
+    for (const [index, name] of names?.entries() ?? []) {
+      report.at(...path, index).refer(what, name, declared[list], `under ${list} in rota.yaml`);
+    }
+  };
+  refer("calendar", except, "calendars", "except");
+  refer("environment", environments, "environments", "environments");
+  if (queue) refer("queue", [queue], "queues", "queue");
+  if (placement?.remote) refer("remote", [placement.remote], "remotes", "placement", "remote");
+  if (placement?.per && placement.nodes === "all") report.at("placement", "per").error("choose one of per and nodes: all");
+  if (shell) checkShell(shell, report.at("shell"));
+  return {
+    ...{ description, tags, enabled, environments, except, env, cwd, user, shell, okExitCodes },
+    ...{ overlap, catchUp, queue, service },
+    // `per` and `nodes` are one choice, so that either replaces the other in `defaults`.
+    placement: placement && { labels: placement.labels, remote: placement.remote, spread: placement.per ? { per: placement.per } : placement.nodes },
+    timezone: report.parse("timezone", typed.timezone, parseZone),
+    jitter: report.parse("jitter", typed.jitter, parseDuration),
+    timeout: report.parse("timeout", typed.timeout, parseTimeout),
+    grace: report.parse("grace", typed.grace, parseDuration),
+    catchUpWithin: report.parse("catchUpWithin", typed.catchUpWithin, durationOfAtLeast(SECOND)),
+    retry: retry && {
+      ...retry,
+      delay: report.at("retry").parse("delay", retry.delay, parseDuration),
+      maxDelay: report.at("retry").parse("maxDelay", retry.maxDelay, parseDuration),
+    },
+    notify: typed.notify && readNotify(typed.notify, declared, report.at("notify")),
+  };
+}

@@ -1,0 +1,137 @@
+import { UsageError } from "../base/errors.js";
+import { MINUTE, SECOND } from "../base/time.js";
+import type { Calendar } from "../triggers/model.js";
+import { parseMoment, parseTimeOfDay } from "../triggers/moment.js";
+import { readRun } from "./actions.js";
+import { checkTemplates } from "./check-expression.js";
+import { DEFAULT_SETTINGS } from "./defaults.js";
+import type { Notify, Settings, Smtp } from "./model.js";
+import { checkMail, checkUrl, type Declared, merge, type Options, readNotify, readOptions } from "./options.js";
+import { type Finding, type Path, Report } from "./report.js";
+import type { SettingsFile } from "./settings.generated.js";
+import { durationOfAtLeast, parseSize } from "./units.js";
+
+export const SETTINGS_FILE = "rota.yaml";
+
+/** What rota.yaml means under one environment. */
+export interface Context {
+  settings: Settings;
+  defaults: Options;
+  calendars: Calendar[];
+  declared: Declared;
+  allowEmpty: boolean;
+}
+
+function parseDay(text: string): string {
+  const moment = parseMoment(text);
+  if (!moment.endsWith("T00:00:00")) throw new UsageError(`a calendar holds whole days: write ${moment.slice(0, 10)}`);
+  return moment.slice(0, 10);
+}
+
+function readCalendars(typed: SettingsFile["calendars"], within: Report): Calendar[] {
+  return Object.entries(typed ?? {}).map(([name, entries = []]) => ({
+    name,
+    ranges: entries.flatMap((entry, index) => {
+      const report = within.at(name, index);
+      const from = typeof entry === "string" ? within.at(name).parse(index, entry, parseDay) : report.parse("from", entry.from, parseDay);
+      const to = typeof entry === "string" ? from : report.parse("to", entry.to, parseDay);
+      if (from && to && from > to) report.error(`this range ends before it begins: swap ${from} and ${to}`);
+      return from && to ? [{ from, to }] : [];
+    }),
+  }));
+}
+
+function readSmtp({ host, user, password, from, ...typed }: NonNullable<SettingsFile["smtp"]>, report: Report): Smtp | undefined {
+  const port = typed.port ?? (typed.tls === "implicit" ? 465 : 587);
+  const tls = typed.tls ?? (port === 465 ? "implicit" : password ? "starttls" : "optional");
+  if (password && tls === "optional") report.at("tls").error("with tls: optional the password could travel unencrypted: use starttls or implicit");
+  if (!user !== !password) report.error("smtp needs both user and password, or neither");
+  return host && from ? { host, port, tls, user, password, from } : report.error('smtp needs "host" and "from"');
+}
+
+function readHeartbeat(heartbeat: NonNullable<SettingsFile["heartbeat"]>, report: Report): Settings["heartbeat"] {
+  const typed: Exclude<typeof heartbeat, string> = typeof heartbeat === "string" ? { url: heartbeat } : heartbeat;
+  const url = typed.secret ? { secret: typed.secret } : typed.url;
+  const every = report.parse("every", typed.every, durationOfAtLeast(SECOND)) ?? MINUTE;
+  checkUrl(url, report.at("url"));
+  return url && !(typed.secret && typed.url) ? { url, every } : report.error('heartbeat needs one of "url" and "secret"');
+}
+
+function readRemotes(typed: SettingsFile["remotes"], report: Report): Settings["remotes"] {
+  const entries = Object.entries(typed ?? {}).flatMap(([name, { url, token } = {}]) => {
+    checkUrl(url, report.at(name, "url"));
+    return url && token ? [[name, { url, token }]] : (report.at(name).error(`${name} needs "url" and "token"`) ?? []);
+  });
+  return Object.fromEntries(entries);
+}
+
+function readAccess(typed: SettingsFile["access"], report: Report): Settings["access"] {
+  const seen = new Set<string>();
+  return (typed ?? []).map((entry, index) => {
+    const tokenSha256 = entry.tokenSha256.toLowerCase();
+    if (seen.has(tokenSha256)) report.at(index, "tokenSha256").error("this token is listed twice: give each holder their own");
+    seen.add(tokenSha256);
+    return { ...entry, tokenSha256 };
+  });
+}
+
+function read(typed: SettingsFile, whole: boolean, report: Report): Context {
+  const names = (map: object | undefined) => (map || whole ? Object.keys(map ?? {}) : undefined);
+  const declared: Declared = {
+    phases: typed.phases ?? (whole ? [] : undefined),
+    queues: names(typed.queues),
+    calendars: names(typed.calendars),
+    remotes: names(typed.remotes),
+    environments: typed.environments && Object.keys(typed.environments),
+    lacksSmtp: whole && !typed.smtp,
+  };
+  const defaults = readOptions(typed.defaults ?? {}, declared, report.at("defaults"));
+  checkTemplates(defaults.env, [], report.at("defaults", "env"));
+  const timezone = defaults.timezone ?? "UTC";
+  const notify = merge(DEFAULT_SETTINGS.notify, readNotify(typed.notify, declared, report.at("notify")) as Notify);
+  const readDigest = ({ at = "07:00", email }: NonNullable<SettingsFile["digest"]>): Settings["digest"] => {
+    const second = report.at("digest").parse("at", at, parseTimeOfDay) ?? 0;
+    checkMail(email, declared, report.at("digest", "email"));
+    if (whole && !(email ?? notify.email).length) report.at("digest").error('digest needs "email"');
+    return { at: { timezone, triggers: [{ kind: "daily", at: [second], every: 1 }] }, email: email ?? notify.email };
+  };
+  const { cluster, history } = DEFAULT_SETTINGS;
+  const settings: Settings = {
+    timezone,
+    prepare: typed.prepare ? readRun(typed.prepare, { shell: defaults.shell }, report.at("prepare")) : undefined,
+    queues: { ...typed.queues } as Settings["queues"],
+    cluster: {
+      minNodes: typed.cluster?.minNodes ?? cluster.minNodes,
+      lease: report.at("cluster").parse("lease", typed.cluster?.lease, durationOfAtLeast(5 * SECOND)) ?? cluster.lease,
+    },
+    remotes: readRemotes(typed.remotes, report.at("remotes")),
+    smtp: typed.smtp && readSmtp(typed.smtp, report.at("smtp")),
+    notify,
+    digest: typed.digest && readDigest(typed.digest),
+    heartbeat: typed.heartbeat ? readHeartbeat(typed.heartbeat, report.at("heartbeat")) : undefined,
+    pushHook: typed.pushHook,
+    access: readAccess(typed.access, report.at("access")),
+    history: {
+      keep: report.at("history").parse("keep", typed.history?.keep, durationOfAtLeast(SECOND)) ?? history.keep,
+      logPerRun: report.at("history").parse("logPerRun", typed.history?.logPerRun, parseSize) ?? history.logPerRun,
+      logTotal: report.at("history").parse("logTotal", typed.history?.logTotal, parseSize) ?? history.logTotal,
+    },
+  };
+  const calendars = readCalendars(typed.calendars, report.at("calendars"));
+  return { settings, defaults, calendars, declared, allowEmpty: typed.allowEmpty ?? !whole };
+}
+
+const valueAt = (data: unknown, path: Path): unknown =>
+  path.reduce((part, key) => (typeof part === "string" ? part : (part as Record<string, unknown>)?.[key]), data);
+
+/** `whole` is false when parts of the file could not be read. */
+export function readSettings(typed: SettingsFile, whole: boolean, environment: string | undefined, report: Report): Context {
+  const overrides = environment === undefined ? undefined : typed.environments?.[environment];
+  const findings: Finding[] = [];
+  const context = read(merge(typed, overrides as SettingsFile), whole, new Report(findings, report.file, report.document));
+  for (const finding of findings) {
+    const overridden = valueAt(overrides, finding.path) !== undefined;
+    report.findings.push(overridden ? { ...finding, path: ["environments", `${environment}`, ...finding.path] } : finding);
+  }
+  return context;
+}

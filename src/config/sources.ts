@@ -1,0 +1,90 @@
+// Reads the YAML files of a tree, a few at a time.
+import { isUtf8 } from "node:buffer";
+import { blobId } from "./hash.js";
+import type { Task } from "./model.js";
+import { type Finding, Report } from "./report.js";
+import { conform, type Shape, type Validator } from "./shape.js";
+import type { Draft } from "./task.js";
+import type { Tree, TreeFile } from "./tree.js";
+import { readYaml, type YamlDocument } from "./yaml.js";
+
+const MAX_FILE = 2 ** 20;
+const BATCH = 250;
+
+/** One YAML file as plain data. */
+export interface Source {
+  file: TreeFile;
+  id?: string;
+  documents: (YamlDocument & { whole: boolean })[];
+  findings: Finding[];
+  /** Its tasks under the settings that `context` stands for. */
+  built?: { context: string; findings: Finding[]; drafts: Draft[]; tasks: (Task | undefined)[] };
+}
+
+/** Lets timers and I/O have their turn, since firings go on while a commit loads. */
+export class Pace {
+  #since = performance.now();
+
+  get due(): boolean {
+    return performance.now() - this.#since > 10;
+  }
+
+  async rest(): Promise<void> {
+    await new Promise(setImmediate);
+    this.#since = performance.now();
+  }
+}
+
+const utf8 = new TextDecoder();
+const isReadable = (file: TreeFile) => !file.outside && file.size <= MAX_FILE;
+
+export const textOf = (bytes: Uint8Array | undefined): string => utf8.decode(bytes).replace(/\r\n?/g, "\n");
+
+/** Calls `use` for each file in order, with no bytes for one that is too large or out of reach. */
+export async function eachFile(tree: Tree, files: TreeFile[], pace: Pace, use: (file: TreeFile, bytes?: Uint8Array) => void): Promise<void> {
+  for (let start = 0; start < files.length; start += BATCH) {
+    const batch = files.slice(start, start + BATCH);
+    const contents = (await tree.read(batch.filter(isReadable))).values();
+    for (const file of batch) {
+      use(file, isReadable(file) ? contents.next().value : undefined);
+      if (pace.due) await pace.rest();
+    }
+  }
+}
+
+export interface Schema {
+  shape: Shape;
+  validate: Validator;
+}
+
+function parse(file: TreeFile, bytes: Uint8Array | undefined, { shape, validate }: Schema): Source {
+  const findings: Finding[] = [];
+  const refuse = (message: string, offset = 0): Source => {
+    new Report(findings, file.path).error(message, { offset });
+    return { file, documents: [], findings };
+  };
+  if (file.outside) return refuse("this link leads out of the repository, or nowhere: put the file itself here");
+  if (!bytes) return refuse("the file is over the limit of 1 MB: split it");
+  const text = textOf(bytes);
+  if (!isUtf8(bytes)) return refuse("the file is not UTF-8: save it in that encoding", text.indexOf("\ufffd"));
+  const documents = readYaml(text, file.path, shape, findings).map((document) => ({
+    ...document,
+    whole: conform(document.data, validate, new Report(findings, file.path, document.index)),
+  }));
+  return { file, documents, findings };
+}
+
+/** Parses the files that `known` does not hold with the same content. Without `known`, no ids are computed. */
+export async function readSources(tree: Tree, files: TreeFile[], schema: Schema, pace: Pace, known?: Map<string, Source>): Promise<Source[]> {
+  const sources = new Map<TreeFile, Source>();
+  const reuse = (file: TreeFile, id: string | undefined): boolean => {
+    const source = known?.get(file.path);
+    return id !== undefined && source?.id === id && Boolean(sources.set(file, source));
+  };
+  const unknown = files.filter((file) => !reuse(file, file.id));
+  await eachFile(tree, unknown, pace, (file, bytes) => {
+    const id = file.id ?? (known && bytes && blobId(bytes));
+    if (!reuse(file, id)) sources.set(file, { ...parse(file, bytes, schema), id });
+  });
+  return files.map((file) => sources.get(file) as Source);
+}

@@ -1,0 +1,119 @@
+import { posix } from "node:path";
+import { MINUTE, SECOND } from "../base/time.js";
+import { ACTIONS, type FileUse, readAction, type Surroundings } from "./actions.js";
+import { checkTemplates, readCondition } from "./check-expression.js";
+import type { Action, Step, Task } from "./model.js";
+import { checkShell, type Options, merge, parseTimeout, readOptions } from "./options.js";
+import type { Report } from "./report.js";
+import type { Context } from "./settings.js";
+import { shape, type TaskFile } from "./task.generated.js";
+import { readTriggers, type Triggers } from "./triggers.js";
+
+/** One task document. `whole` is false when keys that did not fit the schema were taken out. */
+export interface TaskDocument {
+  index: number;
+  line: number;
+  data: TaskFile;
+  whole: boolean;
+}
+
+/** A task whose files are not looked at yet, so that it has no `hash`, no `files` and no `plain` scripts. */
+export interface Draft {
+  task: Task;
+  environments?: string[];
+  follows: Triggers["follows"];
+  uses: FileUse[];
+  report: Report;
+}
+
+const NAME_RULE = shape.properties?.name as { pattern: string; patternErrorMessage: string };
+const NAME = new RegExp(NAME_RULE.pattern);
+const NEEDS_ACTION = `needs an action: add one of ${ACTIONS.join(", ")}`;
+
+const finite = (limit: number | undefined) => (limit === Infinity ? undefined : limit);
+const defaultLimit = ({ kind }: Action) => (kind === "http" || kind === "mail" ? 5 * MINUTE : undefined);
+
+export const nameOfFile = (file: string): string => posix.basename(file).replace(/\.ya?ml$/i, "");
+
+function stepOf(name: string, action: Action, { env = {}, cwd, user }: Options, timeout?: number): Step {
+  return { name, action, continueOnError: false, rollbackPartial: false, env, cwd, user, timeout };
+}
+
+function readSteps(typed: NonNullable<TaskFile["steps"]>, task: Options, around: Surroundings, within: Report): Step[] {
+  const { phases } = around.declared;
+  const rank = (phase?: string) => (phase && phases ? phases.indexOf(phase) : typed.length + (phases?.length ?? 0));
+  const ordered = [...typed.entries()].sort(([, a], [, b]) => rank(a.phase) - rank(b.phase));
+  const names = ordered.map(([, step]) => step.name);
+  return ordered.flatMap(([index, step], place) => {
+    const report = within.at(index);
+    const { name, phase, env, cwd, user, shell, okExitCodes, continueOnError = false, rollbackPartial = false } = step;
+    const earlier = phases ? names.slice(0, place) : names;
+    if (names.indexOf(name) < place) report.at("name").error(`two steps are named "${name}": rename one`);
+    if (phase) report.at("phase").refer("phase", phase, phases, "under phases in rota.yaml");
+    checkShell(shell, report.at("shell"));
+    checkTemplates(env, earlier, report.at("env"));
+    const options = merge(task, { env, cwd, user, shell, okExitCodes });
+    const action = readAction(step, { ...around, options, steps: earlier }, report);
+    const rollback = step.rollback && readAction(step.rollback, { ...around, options, steps: names }, report.at("rollback"));
+    if (step.rollback && !rollback) report.at("rollback").error(`the rollback ${NEEDS_ACTION}`);
+    if (rollbackPartial && !step.rollback) report.at("rollbackPartial").error("rollbackPartial needs a rollback");
+    const condition = readCondition(step.if, earlier, report.at("if"));
+    const timeout = report.parse("timeout", step.timeout, parseTimeout);
+    if (!action) return report.error(`the step "${name}" ${NEEDS_ACTION}`) ?? [];
+    const basics = stepOf(name, action, options, finite(timeout ?? defaultLimit(action)));
+    return { ...basics, if: condition, continueOnError, rollback, rollbackPartial };
+  });
+}
+
+export function readTask({ data, line, whole }: TaskDocument, context: Context, report: Report): Draft {
+  const { declared, defaults, calendars, settings } = context;
+  const name = data.name ?? nameOfFile(report.file);
+  if (whole && !NAME.test(name)) {
+    report.error(`"${name}" cannot name a task: rename the file or set name; ${NAME_RULE.patternErrorMessage}`);
+  }
+  const own = readOptions(data, declared, report);
+  const options = merge<Options>(defaults, own);
+  const { timezone = "UTC", service = false, placement = {} as NonNullable<Options["placement"]>, retry } = options;
+  const timeout = service ? own.timeout : options.timeout;
+  const { timed, events, follows } = readTriggers(data.triggers, timezone, report.at("triggers"));
+  checkTemplates(data.env, data.steps?.map((step) => step.name) ?? [], report.at("env"));
+
+  const around: Surroundings = { declared, options, steps: [], uses: [] };
+  const action = readAction(data, around, report);
+  const steps = data.steps ? readSteps(data.steps, options, around, report.at("steps")) : [];
+  if (action && data.steps) report.at("steps").error(`a task has ${action.kind} or steps, not both: make it a step`);
+  if (action) steps.push(stepOf(name, action, options, timeout === undefined ? defaultLimit(action) : undefined));
+  else if (whole && !data.steps) report.error(`the task ${NEEDS_ACTION}, or steps`);
+  if (service) {
+    if (data.triggers?.length) report.at("triggers").error("a service is kept running and has no triggers: remove one of the two");
+    if (data.steps || (action && defaultLimit(action))) report.at("service").error("a service is one run, script or inline action");
+  }
+
+  const task: Task = {
+    name,
+    file: report.file,
+    line,
+    hash: "",
+    files: {},
+    description: options.description,
+    tags: options.tags ?? [],
+    enabled: options.enabled ?? true,
+    schedule: { timezone, triggers: timed },
+    events,
+    except: calendars.filter((calendar) => options.except?.includes(calendar.name)),
+    jitter: options.jitter ?? 0,
+    placement: { labels: placement.labels ?? {}, spread: placement.spread ?? "one", remote: placement.remote },
+    group: data.steps !== undefined,
+    steps,
+    timeout: finite(timeout),
+    grace: options.grace ?? 10 * SECOND,
+    retry: { attempts: retry?.attempts ?? 1, delay: retry?.delay ?? 10 * SECOND, backoff: retry?.backoff ?? 1, maxDelay: retry?.maxDelay },
+    overlap: options.overlap ?? "queue",
+    catchUp: options.catchUp ?? "last",
+    catchUpWithin: options.catchUpWithin,
+    queue: options.queue,
+    service,
+    notify: merge(settings.notify, options.notify as Task["notify"]),
+  };
+  return { task, environments: options.environments, follows, uses: around.uses, report };
+}

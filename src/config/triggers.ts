@@ -1,0 +1,144 @@
+import { isAbsolute } from "node:path";
+import { UsageError } from "../base/errors.js";
+import { SECOND } from "../base/time.js";
+import { type Cron, numberOfName, parseCron, WEEKDAYS } from "../triggers/cron.js";
+import type { Bounds, DateTrigger, TimedTrigger } from "../triggers/model.js";
+import { parseMoment, parseTimeOfDay } from "../triggers/moment.js";
+import { nextFiring } from "../triggers/schedule.js";
+import { readCondition } from "./check-expression.js";
+import type { EventTrigger } from "./model.js";
+import type { Report } from "./report.js";
+import type { TaskFile } from "./task.generated.js";
+import { durationOfAtLeast } from "./units.js";
+
+type Typed = Exclude<NonNullable<TaskFile["triggers"]>[number], string>;
+type TypedBounds = Pick<Typed, "start" | "end" | "times">;
+
+const KINDS = ["cron", "every", "once", "daily", "weekly", "monthly", "after", "webhook", "watch"] as const;
+const BESIDE: Record<string, string[]> = { cron: ["days", "start", "end", "times"], every: ["start", "end", "times"] };
+const MAX_TRIGGERS = 100;
+
+const ascending = (values: (number | undefined)[]) => [...new Set(values.map(Number))].sort((a, b) => a - b);
+
+function readBounds({ start, end, times }: TypedBounds, report: Report): Bounds {
+  if (times && !start) report.at("times").error("times needs a start to count from: add start, such as 2027-03-01");
+  return {
+    start: report.parse("start", start, parseMoment),
+    end: report.parse("end", end, (text) => parseMoment(text, true)),
+    times,
+  };
+}
+
+function warnOfSurprises(cron: Cron, typed: Typed, report: Report): void {
+  const cycles = [
+    [cron.second, 60, "s"],
+    [cron.minute, 60, "m"],
+    [cron.hour, 24, "h"],
+  ] as const;
+  for (const [{ text }, cycle, unit] of cycles) {
+    const step = Number(/^[*0]\/(\d+)$/.exec(text)?.[1]);
+    if (cycle % step) report.warn(`${text} starts again at 0, so its gaps are uneven: for even ones write every: ${step}${unit}`);
+  }
+  if (cron.eitherDay && !typed.days) {
+    report.warn("this fires on either day, of the month or of the week: add days: all to need both, or days: any");
+  }
+}
+
+function parseWeekday(text: string): number {
+  const day = /^[0-7]$/.test(text) ? Number(text) || 7 : numberOfName(WEEKDAYS, text);
+  if (!day) throw new UsageError(`"${text}" is no day of the week: write a list such as [mon, fri]`);
+  return day;
+}
+
+function parseMonthDay(text: string): number {
+  const day = /^last$/i.test(text) ? 31 : /^\d+$/.test(text) ? Number(text) : 0;
+  if (day < 1 || day > 31) throw new UsageError(`"${text}" is no day of the month: write 1 to 31, or last`);
+  return day;
+}
+
+function readDates(
+  kind: DateTrigger["kind"],
+  typed: { at: string[]; days?: string[]; every?: number } & TypedBounds,
+  report: Report,
+): DateTrigger {
+  const { every = 1 } = typed;
+  if (every > 1 && !typed.start) report.at("every").error(`every: ${every} needs a start to count from, such as 2027-03-01`);
+  const at = ascending(typed.at.map((text, index) => report.at("at").parse(index, text, parseTimeOfDay)));
+  const repeat = { at, every, ...readBounds(typed, report) };
+  if (kind === "daily") return { kind, ...repeat };
+  const parseDay = kind === "weekly" ? parseWeekday : parseMonthDay;
+  const days = ascending((typed.days ?? []).map((text, index) => report.at("days").parse(index, text, parseDay)));
+  return { kind, days, ...repeat };
+}
+
+function readTimed(typed: Typed, report: Report): TimedTrigger | undefined {
+  const { daily, weekly, monthly } = typed;
+  if (daily) return readDates("daily", typeof daily === "string" ? { at: [daily] } : daily, report.at("daily"));
+  if (weekly) return readDates("weekly", weekly, report.at("weekly"));
+  if (monthly) return readDates("monthly", monthly, report.at("monthly"));
+  const at = report.parse("once", typed.once, parseMoment);
+  if (at) return { kind: "once", at };
+  const bounds = readBounds(typed, report);
+  const interval = report.parse("every", typed.every, durationOfAtLeast(SECOND));
+  if (interval) return { kind: "every", interval, ...bounds };
+  const cron = report.parse("cron", typed.cron, parseCron);
+  if (cron) warnOfSurprises(cron, typed, report.at("cron"));
+  return cron && { kind: "cron", line: cron.line, allDays: typed.days === "all", ...bounds };
+}
+
+function readEvent({ after, webhook, watch }: Typed, report: Report): EventTrigger | undefined {
+  if (webhook) return { kind: "webhook", secret: webhook.secret };
+  if (watch && !isAbsolute(watch)) report.at("watch").error("watch needs an absolute path, such as /var/spool/*.csv");
+  if (watch) return { kind: "watch", pattern: watch };
+  if (!after) return undefined;
+  const { task, status, if: condition }: Exclude<typeof after, string> = typeof after === "string" ? { task: [after] } : after;
+  return {
+    kind: "after",
+    tasks: [...new Set(task)],
+    statuses: status ?? ["succeeded"],
+    if: readCondition(condition, [], report.at("after", "if")),
+  };
+}
+
+function hasOneKind(typed: Typed, report: Report): boolean {
+  const kinds = KINDS.filter((kind) => typed[kind] !== undefined);
+  const kind = kinds.find((other) => other !== "every") ?? kinds[0];
+  const stray = Object.keys(typed).find((key) => key !== kind && !BESIDE[`${kind}`]?.includes(key));
+  if (!kind) report.error(`a trigger is startup, deploy, or has one of ${KINDS.join(", ")}`);
+  else if (stray) {
+    const inside = /ly$/.test(kind) && ["every", "days", "start", "end", "times"].includes(stray);
+    const fix = inside ? `move it inside ${kind}` : kinds.length > 1 ? "begin each trigger with a dash" : "remove it";
+    report.at(stray).error(`"${stray}" cannot stand beside ${kind}: ${fix}`, { onKey: true });
+  }
+  return Boolean(kind && !stray);
+}
+
+export interface Triggers {
+  timed: TimedTrigger[];
+  events: EventTrigger[];
+  /** The tasks that `after` names, and where. */
+  follows: { task: string; report: Report }[];
+}
+
+export function readTriggers(list: TaskFile["triggers"], timezone: string, within: Report): Triggers {
+  const found: Triggers = { timed: [], events: [], follows: [] };
+  if (list && list.length > MAX_TRIGGERS) within.error(`a task can have up to ${MAX_TRIGGERS} triggers`);
+  list?.slice(0, MAX_TRIGGERS).forEach((typed, index) => {
+    const report = within.at(index);
+    if (typeof typed === "string") return void found.events.push({ kind: typed });
+    if (!hasOneKind(typed, report)) return;
+    const before = report.findings.length;
+    const [timed, event] = [readTimed(typed, report), readEvent(typed, report)];
+    if (event) found.events.push(event);
+    if (event?.kind === "after") {
+      for (const task of event.tasks) found.follows.push({ task, report: report.at("after", "task") });
+    }
+    if (!timed || report.findings.slice(before).some(({ severity }) => severity === "error")) return;
+    found.timed.push(timed);
+    if (nextFiring({ timezone, triggers: [{ ...timed, times: undefined } as TimedTrigger] }, -1) === undefined) {
+      const cause = typed.cron && !typed.end && !typed.start ? "no month has such a day" : "nothing is due between its start and end";
+      report.error(`this trigger can never fire: ${cause}`);
+    }
+  });
+  return found;
+}
