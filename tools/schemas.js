@@ -47,7 +47,11 @@ export async function generateFromSchemas() {
     const file = `${name}.schema.json`;
     const schema = asRead(read(file), file);
     const ajv = new Ajv({ ...options, code: { source: true, esm: true } });
-    const types = await compile(structuredClone(schema), type, { bannerComment: "", format: false, ignoreMinAndMaxItems: true });
+    const types = await compile(structuredClone(schema), type, {
+      bannerComment: "",
+      format: false,
+      ignoreMinAndMaxItems: true,
+    });
     const parts = [
       `// @ts-nocheck\n// Made from schema/${file} by tools/schemas.js.`,
       'import type { Shape } from "./shape.js";',

@@ -22,7 +22,11 @@ interface Options {
 
 function firingsOf(task: Task, after: number, count: number) {
   const firings = [];
-  for (let at = nextFiring(task.schedule, after); at !== undefined && firings.length < count; at = nextFiring(task.schedule, at)) {
+  for (
+    let at = nextFiring(task.schedule, after);
+    at !== undefined && firings.length < count;
+    at = nextFiring(task.schedule, at)
+  ) {
     firings.push({ task, at, except: calendarAt(task.except, task.schedule.timezone, at) });
   }
   return firings;
@@ -43,16 +47,24 @@ export async function next(name: string | undefined, options: Options): Promise<
   const now = Date.now();
   const firings = (named ? [named] : [...revision.tasks.values()])
     .filter((task) => task.enabled)
-    .flatMap((task) => firingsOf(task, options.from === undefined ? now : parseInstant(options.from, task.schedule.timezone), count))
+    .flatMap((task) =>
+      firingsOf(task, options.from === undefined ? now : parseInstant(options.from, task.schedule.timezone), count),
+    )
     .sort((a, b) => a.at - b.at);
   if (options.json) return printJson(firings.map(({ task, at, except }) => ({ task: task.name, at: iso(at), except })));
-  if (firings.length === 0) return console.log(named?.enabled === false ? `${name} is disabled.` : "No timed firing is coming.");
+  if (firings.length === 0)
+    return console.log(named?.enabled === false ? `${name} is disabled.` : "No timed firing is coming.");
   printTable(
     ["TASK", "AT", "ZONE", ""],
     firings.map(({ task, at, except }) => {
       const local = localIso(task.schedule.timezone, at);
       const weekday = new Date(local.slice(0, 10)).toUTCString().slice(0, 3);
-      return [task.name, `${weekday} ${local.replace("T", " ")}`, task.schedule.timezone, except ? `skipped: ${except}` : ""];
+      return [
+        task.name,
+        `${weekday} ${local.replace("T", " ")}`,
+        task.schedule.timezone,
+        except ? `skipped: ${except}` : "",
+      ];
     }),
   );
 }

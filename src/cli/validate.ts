@@ -22,8 +22,13 @@ export async function validate(options: { dir: string; environment?: string; for
   const github = options.format === "github";
   const base = (github && process.env.GITHUB_WORKSPACE) || ".";
   const lines = problems
-    .map((problem) => ({ ...problem, file: github ? relative(base, join(options.dir, problem.file)) : join(options.dir, problem.file) }))
+    .map((problem) => ({
+      ...problem,
+      file: github ? relative(base, join(options.dir, problem.file)) : join(options.dir, problem.file),
+    }))
     .map((problem) => (github ? annotation(problem) : plain(formatProblem(problem))));
   const warnings = problems.length > errors ? `, ${counted(problems.length - errors, "warning")}` : "";
-  console.log([...lines, `${errors > 0 ? counted(errors, "error") : `Valid: ${counted(tasks, "task")}`}${warnings}`].join("\n"));
+  console.log(
+    [...lines, `${errors > 0 ? counted(errors, "error") : `Valid: ${counted(tasks, "task")}`}${warnings}`].join("\n"),
+  );
 }

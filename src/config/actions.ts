@@ -40,7 +40,9 @@ export function readRun(command: string | string[], options: Surroundings["optio
 
 /** The file that a command starts with, if it is given by a relative path. Installed packages are not in git. */
 function programOf(command: string | string[], cwd = "."): string | undefined {
-  const word = Array.isArray(command) ? command[0] : /^\s*(["']?)([^\s"'$`;&|<>()*?=~#\\]+)\1(?:[\s;&|<>]|$)/.exec(command)?.[2];
+  const word = Array.isArray(command)
+    ? command[0]
+    : /^\s*(["']?)([^\s"'$`;&|<>()*?=~#\\]+)\1(?:[\s;&|<>]|$)/.exec(command)?.[2];
   if (!word?.includes("/") || word.startsWith("/") || cwd.startsWith("/")) return undefined;
   const path = posix.join(cwd, word);
   return path.includes("node_modules/") ? undefined : path;
@@ -60,7 +62,8 @@ function readScript(script: NonNullable<Typed["script"]>, around: Surroundings, 
     isolate: typed.isolate === true || memory !== undefined,
     memory,
   };
-  if (!/\.[cm]?[jt]s$/.test(action.file)) report.at("file").error("a script is a JavaScript or TypeScript file: start other programs with run");
+  if (!/\.[cm]?[jt]s$/.test(action.file))
+    report.at("file").error("a script is a JavaScript or TypeScript file: start other programs with run");
   else around.uses.push({ path: action.file, script: action, report });
   return action;
 }
@@ -93,7 +96,8 @@ function readHttp(http: NonNullable<Typed["http"]>, steps: string[], report: Rep
 /** The one action among these keys. Undefined if there is none. */
 export function readAction(typed: Typed, around: Surroundings, report: Report): Action | undefined {
   const [first, second] = ACTIONS.filter((key) => typed[key] !== undefined);
-  if (second) report.at(second).error(`${first} and ${second} are two actions: keep one, or make them steps`, { onKey: true });
+  if (second)
+    report.at(second).error(`${first} and ${second} are two actions: keep one, or make them steps`, { onKey: true });
   if (typed.run) {
     const path = programOf(typed.run, around.options.cwd);
     if (path) around.uses.push({ path, report: report.at("run") });

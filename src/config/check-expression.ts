@@ -47,14 +47,19 @@ function check(expression: string, steps: string[], report: Report): string | un
   } catch (error) {
     const variable = /^Unknown variable: (\w+)/.exec(summaryOf(error))?.[1];
     const hint = variable && (suggest(variable, VARIABLES) ?? `the variables are ${VARIABLES.join(", ")}`);
-    return report.error(`in \`${expression}\`: ${variable ? `unknown variable "${variable}": ${hint}` : summaryOf(error)}`);
+    return report.error(
+      `in \`${expression}\`: ${variable ? `unknown variable "${variable}": ${hint}` : summaryOf(error)}`,
+    );
   }
 }
 
 /** Returns the condition, without the `${{ }}` that people put around it out of habit. */
 export function readCondition(typed: string | undefined, steps: string[], report: Report): string | undefined {
   if (typed === undefined) return undefined;
-  const condition = typed.trim().replace(/^\$\{\{(.*)\}\}$/s, "$1").trim();
+  const condition = typed
+    .trim()
+    .replace(/^\$\{\{(.*)\}\}$/s, "$1")
+    .trim();
   const type = check(condition, steps, report);
   if (type && type !== "bool" && type !== "dyn") report.error(`\`${condition}\` must be true or false, not ${type}`);
   return condition;

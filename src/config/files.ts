@@ -15,7 +15,8 @@ export interface Exports {
 type UsedFile = { id: string; exports?: Exports } | "missing" | "outside";
 
 const COMMENTS = /^[ \t]*(\/\/.*|\/\*[\s\S]*?(\*\/|(?![\s\S])))/gm;
-const COMMON_JS = /\bmodule\.exports\s*(=(?!=)|\.|\[)|(?<![.\w])exports(\.\w+|\[[^\]\n]{1,100}\])\s*=(?!=)|\(exports,|^export\s*=/m;
+const COMMON_JS =
+  /\bmodule\.exports\s*(=(?!=)|\.|\[)|(?<![.\w])exports(\.\w+|\[[^\]\n]{1,100}\])\s*=(?!=)|\(exports,|^export\s*=/m;
 
 async function exportsOf(source: string): Promise<Exports> {
   const { init, parse } = await import("es-module-lexer");
@@ -56,7 +57,12 @@ export class UsedFiles {
   }
 
   /** Completes a draft. `previous` is returned if its files are as they were. */
-  async finish({ task, uses }: Draft, previous: Task | undefined, prepared: boolean, findings: Finding[]): Promise<Task> {
+  async finish(
+    { task, uses }: Draft,
+    previous: Task | undefined,
+    prepared: boolean,
+    findings: Finding[],
+  ): Promise<Task> {
     const files: [string, string][] = [];
     for (const use of uses) {
       const key = `${use.script ? "script" : "run"} ${use.path}`;
@@ -68,16 +74,26 @@ export class UsedFiles {
     const ids = Object.fromEntries(files);
     if (previous && JSON.stringify(previous.files) === JSON.stringify(ids)) return previous;
     // The draft's actions are written to by every load, and a revision in use must not change.
-    const finished = { ...task, files: ids, steps: uses.some(({ script }) => script) ? structuredClone(task.steps) : task.steps };
+    const finished = {
+      ...task,
+      files: ids,
+      steps: uses.some(({ script }) => script) ? structuredClone(task.steps) : task.steps,
+    };
     finished.hash = hashOf(finished);
     return finished;
   }
 }
 
-function checkUse({ path, script, report: place }: FileUse, file: UsedFile, prepared: boolean, findings: Finding[]): void {
+function checkUse(
+  { path, script, report: place }: FileUse,
+  file: UsedFile,
+  prepared: boolean,
+  findings: Finding[],
+): void {
   const report = place.into(findings);
   if (!script) {
-    if (file === "missing" && !prepared) report.warn(`${path} is not in the repository: paths start at the folder that holds tasks.d`);
+    if (file === "missing" && !prepared)
+      report.warn(`${path} is not in the repository: paths start at the folder that holds tasks.d`);
   } else if (file === "missing") {
     report.at("file").error(`the script ${path} does not exist: paths start at the folder that holds tasks.d`);
   } else if (file === "outside") {
@@ -87,7 +103,8 @@ function checkUse({ path, script, report: place }: FileUse, file: UsedFile, prep
     const wanted = script.export ?? "default";
     script.plain = !open && names.length === 0;
     if (open || names.includes(wanted) || (script.plain && !script.export)) return;
-    const hint = suggest(wanted, names) ?? (script.plain ? "it exports nothing" : `set export to one of ${names.join(", ")}`);
+    const hint =
+      suggest(wanted, names) ?? (script.plain ? "it exports nothing" : `set export to one of ${names.join(", ")}`);
     report.at("export").error(`${path} has no export "${wanted}": ${hint}`);
   }
 }

@@ -20,8 +20,12 @@ function checkCycles(drafts: Map<string, Draft>, findings: Finding[]): void {
       if (!state.has(target)) trail.push({ draft: target, next: 0 });
       else if (state.get(target) === "open") {
         const recent = trail.slice(-20).map(({ draft }) => draft.task.name);
-        const names = recent.includes(link.task) ? recent.slice(recent.indexOf(link.task)) : [link.task, "…", ...recent];
-        link.report.into(findings).error(`a cycle: ${[...names, link.task].join(" after ")}; remove one of these triggers`);
+        const names = recent.includes(link.task)
+          ? recent.slice(recent.indexOf(link.task))
+          : [link.task, "…", ...recent];
+        link.report
+          .into(findings)
+          .error(`a cycle: ${[...names, link.task].join(" after ")}; remove one of these triggers`);
       }
     }
   }
@@ -34,12 +38,17 @@ export function checkLinks(drafts: Draft[], absent: Set<string>, complete: boole
     const { name } = draft.task;
     const other = byName.get(name)?.task;
     if (!other) byName.set(name, draft);
-    else draft.report.into(findings).at("name").error(`the name "${name}" is taken by ${other.file}:${other.line}: set another name`);
+    else
+      draft.report
+        .into(findings)
+        .at("name")
+        .error(`the name "${name}" is taken by ${other.file}:${other.line}: set another name`);
   }
   let unknown = 0;
   for (const { task, report } of drafts.flatMap(({ follows }) => follows)) {
     if (byName.has(task) || !complete) continue;
-    if (absent.has(task)) report.into(findings).error(`"${task}" does not exist in every environment that this task does`);
+    if (absent.has(task))
+      report.into(findings).error(`"${task}" does not exist in every environment that this task does`);
     else report.into(findings).refer("task", task, unknown++ < MAX_SUGGESTIONS ? [...byName.keys()] : [], "in tasks.d");
   }
   checkCycles(byName, findings);

@@ -47,17 +47,26 @@ class Load {
   async read(): Promise<void> {
     const { tree, cache } = this;
     const [settings, misnamed] = [await tree.find(SETTINGS_FILE), await tree.find("rota.yml")];
-    if (misnamed) new Report(this.#findings, misnamed.path).error(`settings are read from ${SETTINGS_FILE}: rename this file`);
+    if (misnamed)
+      new Report(this.#findings, misnamed.path).error(`settings are read from ${SETTINGS_FILE}: rename this file`);
     if (settings) {
       const schema = await import("./settings.generated.js");
       [this.#settings] = await readSources(tree, [settings], schema, this.#pace, cache?.sources);
       const second = this.#settings?.documents[1];
-      if (second) new Report(this.#findings, SETTINGS_FILE, second.index).error("settings are one document: remove the ---");
+      if (second)
+        new Report(this.#findings, SETTINGS_FILE, second.index).error("settings are one document: remove the ---");
     }
     // Names that start with a dot belong to editors and file systems. A link that leads outside may be a folder of tasks.
-    const files = (await tree.list(TASKS)).filter(({ path, outside }) => !path.includes("/.") && (/\.ya?ml$/i.test(path) || (outside && !/\.\w+$/.test(path.slice(TASKS.length)))));
-    if (files.length <= MAX_TASKS) this.#sources = await readSources(tree, files, taskSchema, this.#pace, cache?.sources);
-    if (files.length > MAX_TASKS || this.#sources.reduce((sum, { documents }) => sum + documents.length, 0) > MAX_TASKS) {
+    const files = (await tree.list(TASKS)).filter(
+      ({ path, outside }) =>
+        !path.includes("/.") && (/\.ya?ml$/i.test(path) || (outside && !/\.\w+$/.test(path.slice(TASKS.length)))),
+    );
+    if (files.length <= MAX_TASKS)
+      this.#sources = await readSources(tree, files, taskSchema, this.#pace, cache?.sources);
+    if (
+      files.length > MAX_TASKS ||
+      this.#sources.reduce((sum, { documents }) => sum + documents.length, 0) > MAX_TASKS
+    ) {
       new Report(this.#findings, TASKS).error("there are over 100,000 tasks, which is the limit: split the repository");
       this.#sources = [];
     }
@@ -77,7 +86,12 @@ class Load {
   #context(environment: string | undefined): Context {
     const document = this.#settings?.documents[0];
     const report = new Report(this.#findings, SETTINGS_FILE, document?.index);
-    return readSettings((document?.data ?? {}) as SettingsFile, !this.#settings?.findings.some(isError), environment, report);
+    return readSettings(
+      (document?.data ?? {}) as SettingsFile,
+      !this.#settings?.findings.some(isError),
+      environment,
+      report,
+    );
   }
 
   async build(environment: string | undefined): Promise<Revision> {
@@ -89,7 +103,9 @@ class Load {
     for (const source of this.#sources) {
       if (source.built?.context !== key) {
         const own: Finding[] = [];
-        const drafts = source.documents.map((document) => readTask(document, context, new Report(own, source.file.path, document.index)));
+        const drafts = source.documents.map((document) =>
+          readTask(document, context, new Report(own, source.file.path, document.index)),
+        );
         source.built = { context: key, findings: own, drafts, tasks: [] };
       }
       const { built } = source;
@@ -97,7 +113,11 @@ class Load {
         // A task of another environment may use queues and remotes that only that one declares. One that names an
         // undeclared environment is checked, so that a slip of the pen does not hide it.
         const exists = draft.environments?.includes(environment ?? "") ?? true;
-        if (exists || !declared.environments || draft.environments?.some((name) => !declared.environments?.includes(name))) {
+        if (
+          exists ||
+          !declared.environments ||
+          draft.environments?.some((name) => !declared.environments?.includes(name))
+        ) {
           for (const finding of built.findings) if (finding.document === draft.report.document) findings.push(finding);
           built.tasks[index] = await this.#files.finish(draft, built.tasks[index], Boolean(settings.prepare), findings);
         }
@@ -113,7 +133,10 @@ class Load {
     const complete = this.#sources.every((source) => !source.findings.some(isError));
     checkLinks(present, absent, complete, findings);
     if (tasks.size === 0 && !context.allowEmpty && !findings.some(isError)) {
-      const cause = absent.size > 0 ? `no task exists ${environment ? `in the environment "${environment}"` : "without --environment"}` : `there is no task in ${TASKS}`;
+      const cause =
+        absent.size > 0
+          ? `no task exists ${environment ? `in the environment "${environment}"` : "without --environment"}`
+          : `there is no task in ${TASKS}`;
       new Report(findings, TASKS).error(`${cause}: check the folder, or set allowEmpty: true in ${SETTINGS_FILE}`);
     }
     return { settings, tasks };
@@ -133,7 +156,9 @@ class Load {
     const files = this.#all.map(({ file }) => file).filter(({ path }) => byFile.has(path));
     await eachFile(this.tree, files, this.#pace, (file, bytes) => add(file.path, textOf(bytes)));
     for (const path of [...byFile.keys()]) add(path, "");
-    return [...problems.values()].sort((a, b) => (a.file === b.file ? a.line - b.line || a.column - b.column : a.file < b.file ? -1 : 1));
+    return [...problems.values()].sort((a, b) =>
+      a.file === b.file ? a.line - b.line || a.column - b.column : a.file < b.file ? -1 : 1,
+    );
   }
 
   remember(): void {
@@ -144,7 +169,10 @@ class Load {
 }
 
 /** What a tree means to an agent with this --environment. */
-export async function loadRevision(tree: Tree, { environment, cache }: { environment?: string; cache?: ParseCache } = {}): Promise<Loaded> {
+export async function loadRevision(
+  tree: Tree,
+  { environment, cache }: { environment?: string; cache?: ParseCache } = {},
+): Promise<Loaded> {
   const load = new Load(tree, cache);
   await load.read();
   const revision = load.accepts(environment) ? await load.build(environment) : undefined;

@@ -31,7 +31,10 @@ export function locate(findings: Finding[], text: string): Problem[] {
     const offset = finding.offset ?? offsetOf(documents[finding.document], finding);
     const line = countBelow(lineStarts, offset + 1);
     const { severity, file } = finding;
-    const message = finding.message.length > 1000 ? `${finding.message.slice(0, 500)}…${finding.message.slice(-300)}` : finding.message;
+    const message =
+      finding.message.length > 1000
+        ? `${finding.message.slice(0, 500)}…${finding.message.slice(-300)}`
+        : finding.message;
     return { severity, file, line, column: offset - (lineStarts[line - 1] ?? 0) + 1, message };
   });
 }

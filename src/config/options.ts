@@ -19,7 +19,10 @@ export interface Declared {
 }
 
 const isMap = (value: unknown): value is Record<string, unknown> =>
-  typeof value === "object" && value !== null && !Array.isArray(value) && !("secret" in value && typeof value.secret === "string");
+  typeof value === "object" &&
+  value !== null &&
+  !Array.isArray(value) &&
+  !("secret" in value && typeof value.secret === "string");
 
 /** Maps merge by key. Lists, text and secrets replace. */
 export function merge<Data>(under: Data, over: Data): Data {
@@ -36,13 +39,16 @@ function parseZone(typed: string): string {
   if (/^(UTC|GMT|Etc\/UTC)$/i.test(name)) return "UTC";
   const fix = "write a place, such as Europe/Berlin or America/New_York";
   // Intl takes some abbreviations, but not always as meant: to it BST is Bangladesh, and EST has no summer time.
-  if (!name.includes("/")) throw new UsageError(`"${typed}" is no IANA zone name, and abbreviations are ambiguous: ${fix}`);
+  if (!name.includes("/"))
+    throw new UsageError(`"${typed}" is no IANA zone name, and abbreviations are ambiguous: ${fix}`);
   return zoneNames.get(name, () => {
     try {
       zoneNamed(name);
       return name;
     } catch {
-      throw new UsageError(`"${typed}" is no IANA zone name: ${suggest(name, Intl.supportedValuesOf("timeZone")) ?? fix}`);
+      throw new UsageError(
+        `"${typed}" is no IANA zone name: ${suggest(name, Intl.supportedValuesOf("timeZone")) ?? fix}`,
+      );
     }
   });
 }
@@ -60,7 +66,8 @@ export function checkMail(addresses: string[] | undefined, declared: Declared, r
 }
 
 export function checkShell(shell: string[] | undefined, report: Report): void {
-  if (shell?.length === 1) report.error("shell is a list that ends with the flag before the command, such as [/bin/sh, -c]");
+  if (shell?.length === 1)
+    report.error("shell is a list that ends with the flag before the command, such as [/bin/sh, -c]");
 }
 
 export function readNotify(typed: TaskFile["notify"], declared: Declared, report: Report): Partial<Notify> | undefined {
@@ -76,7 +83,12 @@ export type Options = Partial<ReturnType<typeof readOptions>>;
 export function readOptions(typed: TaskFile, declared: Declared, report: Report) {
   const { description, tags, enabled, environments, except, placement, env, cwd, user, shell, retry, queue } = typed;
   const { okExitCodes, overlap, catchUp, service } = typed;
-  const refer = (what: string, names: string[] | undefined, list: Exclude<keyof Declared, "lacksSmtp">, ...path: string[]) => {
+  const refer = (
+    what: string,
+    names: string[] | undefined,
+    list: Exclude<keyof Declared, "lacksSmtp">,
+    ...path: string[]
+  ) => {
     for (const [index, name] of names?.entries() ?? []) {
       report.at(...path, index).refer(what, name, declared[list], `under ${list} in rota.yaml`);
     }
@@ -85,13 +97,18 @@ export function readOptions(typed: TaskFile, declared: Declared, report: Report)
   refer("environment", environments, "environments", "environments");
   if (queue) refer("queue", [queue], "queues", "queue");
   if (placement?.remote) refer("remote", [placement.remote], "remotes", "placement", "remote");
-  if (placement?.per && placement.nodes === "all") report.at("placement", "per").error("choose one of per and nodes: all");
+  if (placement?.per && placement.nodes === "all")
+    report.at("placement", "per").error("choose one of per and nodes: all");
   if (shell) checkShell(shell, report.at("shell"));
   return {
     ...{ description, tags, enabled, environments, except, env, cwd, user, shell, okExitCodes },
     ...{ overlap, catchUp, queue, service },
     // `per` and `nodes` are one choice, so that either replaces the other in `defaults`.
-    placement: placement && { labels: placement.labels, remote: placement.remote, spread: placement.per ? { per: placement.per } : placement.nodes },
+    placement: placement && {
+      labels: placement.labels,
+      remote: placement.remote,
+      spread: placement.per ? { per: placement.per } : placement.nodes,
+    },
     timezone: report.parse("timezone", typed.timezone, parseZone),
     jitter: report.parse("jitter", typed.jitter, parseDuration),
     timeout: report.parse("timeout", typed.timeout, parseTimeout),

@@ -33,7 +33,10 @@ function readCalendars(typed: SettingsFile["calendars"], within: Report): Calend
     name,
     ranges: entries.flatMap((entry, index) => {
       const report = within.at(name, index);
-      const from = typeof entry === "string" ? within.at(name).parse(index, entry, parseDay) : report.parse("from", entry.from, parseDay);
+      const from =
+        typeof entry === "string"
+          ? within.at(name).parse(index, entry, parseDay)
+          : report.parse("from", entry.from, parseDay);
       const to = typeof entry === "string" ? from : report.parse("to", entry.to, parseDay);
       if (from && to && from > to) report.error(`this range ends before it begins: swap ${from} and ${to}`);
       return from && to ? [{ from, to }] : [];
@@ -41,10 +44,14 @@ function readCalendars(typed: SettingsFile["calendars"], within: Report): Calend
   }));
 }
 
-function readSmtp({ host, user, password, from, ...typed }: NonNullable<SettingsFile["smtp"]>, report: Report): Smtp | undefined {
+function readSmtp(
+  { host, user, password, from, ...typed }: NonNullable<SettingsFile["smtp"]>,
+  report: Report,
+): Smtp | undefined {
   const port = typed.port ?? (typed.tls === "implicit" ? 465 : 587);
   const tls = typed.tls ?? (port === 465 ? "implicit" : password ? "starttls" : "optional");
-  if (password && tls === "optional") report.at("tls").error("with tls: optional the password could travel unencrypted: use starttls or implicit");
+  if (password && tls === "optional")
+    report.at("tls").error("with tls: optional the password could travel unencrypted: use starttls or implicit");
   if (!user !== !password) report.error("smtp needs both user and password, or neither");
   return host && from ? { host, port, tls, user, password, from } : report.error('smtp needs "host" and "from"');
 }
@@ -54,7 +61,9 @@ function readHeartbeat(heartbeat: NonNullable<SettingsFile["heartbeat"]>, report
   const url = typed.secret ? { secret: typed.secret } : typed.url;
   const every = report.parse("every", typed.every, durationOfAtLeast(SECOND)) ?? MINUTE;
   checkUrl(url, report.at("url"));
-  return url && !(typed.secret && typed.url) ? { url, every } : report.error('heartbeat needs one of "url" and "secret"');
+  return url && !(typed.secret && typed.url)
+    ? { url, every }
+    : report.error('heartbeat needs one of "url" and "secret"');
 }
 
 function readRemotes(typed: SettingsFile["remotes"], report: Report): Settings["remotes"] {
@@ -69,7 +78,8 @@ function readAccess(typed: SettingsFile["access"], report: Report): Settings["ac
   const seen = new Set<string>();
   return (typed ?? []).map((entry, index) => {
     const tokenSha256 = entry.tokenSha256.toLowerCase();
-    if (seen.has(tokenSha256)) report.at(index, "tokenSha256").error("this token is listed twice: give each holder their own");
+    if (seen.has(tokenSha256))
+      report.at(index, "tokenSha256").error("this token is listed twice: give each holder their own");
     seen.add(tokenSha256);
     return { ...entry, tokenSha256 };
   });
@@ -125,13 +135,24 @@ const valueAt = (data: unknown, path: Path): unknown =>
   path.reduce((part, key) => (typeof part === "string" ? part : (part as Record<string, unknown>)?.[key]), data);
 
 /** `whole` is false when parts of the file could not be read. */
-export function readSettings(typed: SettingsFile, whole: boolean, environment: string | undefined, report: Report): Context {
+export function readSettings(
+  typed: SettingsFile,
+  whole: boolean,
+  environment: string | undefined,
+  report: Report,
+): Context {
   const overrides = environment === undefined ? undefined : typed.environments?.[environment];
   const findings: Finding[] = [];
-  const context = read(merge(typed, overrides as SettingsFile), whole, new Report(findings, report.file, report.document));
+  const context = read(
+    merge(typed, overrides as SettingsFile),
+    whole,
+    new Report(findings, report.file, report.document),
+  );
   for (const finding of findings) {
     const overridden = valueAt(overrides, finding.path) !== undefined;
-    report.findings.push(overridden ? { ...finding, path: ["environments", `${environment}`, ...finding.path] } : finding);
+    report.findings.push(
+      overridden ? { ...finding, path: ["environments", `${environment}`, ...finding.path] } : finding,
+    );
   }
   return context;
 }

@@ -81,7 +81,8 @@ export function conform(data: Record<string, unknown>, validate: Validator, repo
     const message = explain(error, propertyName === undefined ? keyOf(path) : `a name in ${keyOf(path)}`);
     const wrongKey = params.additionalProperty ?? propertyName;
     if (wrongKey !== undefined) path.push(wrongKey);
-    const follows = keyword === "required" ? misspelt.has(instancePath) : keyword === "enum" && mistyped.has(instancePath);
+    const follows =
+      keyword === "required" ? misspelt.has(instancePath) : keyword === "enum" && mistyped.has(instancePath);
     if (!follows) report.at(...path).error(message, { onKey: wrongKey !== undefined });
     const [top = "", index] = path;
     if (top === "triggers" && Array.isArray(data.triggers) && typeof index === "number") delete data.triggers[index];

@@ -41,7 +41,12 @@ const isReadable = (file: TreeFile) => !file.outside && file.size <= MAX_FILE;
 export const textOf = (bytes: Uint8Array | undefined): string => utf8.decode(bytes).replace(/\r\n?/g, "\n");
 
 /** Calls `use` for each file in order, with no bytes for one that is too large or out of reach. */
-export async function eachFile(tree: Tree, files: TreeFile[], pace: Pace, use: (file: TreeFile, bytes?: Uint8Array) => void): Promise<void> {
+export async function eachFile(
+  tree: Tree,
+  files: TreeFile[],
+  pace: Pace,
+  use: (file: TreeFile, bytes?: Uint8Array) => void,
+): Promise<void> {
   for (let start = 0; start < files.length; start += BATCH) {
     const batch = files.slice(start, start + BATCH);
     const contents = (await tree.read(batch.filter(isReadable))).values();
@@ -75,7 +80,13 @@ function parse(file: TreeFile, bytes: Uint8Array | undefined, { shape, validate 
 }
 
 /** Parses the files that `known` does not hold with the same content. Without `known`, no ids are computed. */
-export async function readSources(tree: Tree, files: TreeFile[], schema: Schema, pace: Pace, known?: Map<string, Source>): Promise<Source[]> {
+export async function readSources(
+  tree: Tree,
+  files: TreeFile[],
+  schema: Schema,
+  pace: Pace,
+  known?: Map<string, Source>,
+): Promise<Source[]> {
   const sources = new Map<TreeFile, Source>();
   const reuse = (file: TreeFile, id: string | undefined): boolean => {
     const source = known?.get(file.path);

@@ -3,7 +3,7 @@ import { MINUTE, SECOND } from "../base/time.js";
 import { ACTIONS, type FileUse, readAction, type Surroundings } from "./actions.js";
 import { checkTemplates, readCondition } from "./check-expression.js";
 import type { Action, Step, Task } from "./model.js";
-import { checkShell, type Options, merge, parseTimeout, readOptions } from "./options.js";
+import { checkShell, merge, type Options, parseTimeout, readOptions } from "./options.js";
 import type { Report } from "./report.js";
 import type { Context } from "./settings.js";
 import { shape, type TaskFile } from "./task.generated.js";
@@ -54,7 +54,8 @@ function readSteps(typed: NonNullable<TaskFile["steps"]>, task: Options, around:
     checkTemplates(env, earlier, report.at("env"));
     const options = merge(task, { env, cwd, user, shell, okExitCodes });
     const action = readAction(step, { ...around, options, steps: earlier }, report);
-    const rollback = step.rollback && readAction(step.rollback, { ...around, options, steps: names }, report.at("rollback"));
+    const rollback =
+      step.rollback && readAction(step.rollback, { ...around, options, steps: names }, report.at("rollback"));
     if (step.rollback && !rollback) report.at("rollback").error(`the rollback ${NEEDS_ACTION}`);
     if (rollbackPartial && !step.rollback) report.at("rollbackPartial").error("rollbackPartial needs a rollback");
     const condition = readCondition(step.if, earlier, report.at("if"));
@@ -85,8 +86,10 @@ export function readTask({ data, line, whole }: TaskDocument, context: Context, 
   if (action) steps.push(stepOf(name, action, options, timeout === undefined ? defaultLimit(action) : undefined));
   else if (whole && !data.steps) report.error(`the task ${NEEDS_ACTION}, or steps`);
   if (service) {
-    if (data.triggers?.length) report.at("triggers").error("a service is kept running and has no triggers: remove one of the two");
-    if (data.steps || (action && defaultLimit(action))) report.at("service").error("a service is one run, script or inline action");
+    if (data.triggers?.length)
+      report.at("triggers").error("a service is kept running and has no triggers: remove one of the two");
+    if (data.steps || (action && defaultLimit(action)))
+      report.at("service").error("a service is one run, script or inline action");
   }
 
   const task: Task = {
@@ -107,7 +110,12 @@ export function readTask({ data, line, whole }: TaskDocument, context: Context, 
     steps,
     timeout: finite(timeout),
     grace: options.grace ?? 10 * SECOND,
-    retry: { attempts: retry?.attempts ?? 1, delay: retry?.delay ?? 10 * SECOND, backoff: retry?.backoff ?? 1, maxDelay: retry?.maxDelay },
+    retry: {
+      attempts: retry?.attempts ?? 1,
+      delay: retry?.delay ?? 10 * SECOND,
+      backoff: retry?.backoff ?? 1,
+      maxDelay: retry?.maxDelay,
+    },
     overlap: options.overlap ?? "queue",
     catchUp: options.catchUp ?? "last",
     catchUpWithin: options.catchUpWithin,

@@ -37,7 +37,8 @@ function warnOfSurprises(cron: Cron, typed: Typed, report: Report): void {
   ] as const;
   for (const [{ text }, cycle, unit] of cycles) {
     const step = Number(/^[*0]\/(\d+)$/.exec(text)?.[1]);
-    if (cycle % step) report.warn(`${text} starts again at 0, so its gaps are uneven: for even ones write every: ${step}${unit}`);
+    if (cycle % step)
+      report.warn(`${text} starts again at 0, so its gaps are uneven: for even ones write every: ${step}${unit}`);
   }
   if (cron.eitherDay && !typed.days) {
     report.warn("this fires on either day, of the month or of the week: add days: all to need both, or days: any");
@@ -62,7 +63,8 @@ function readDates(
   report: Report,
 ): DateTrigger {
   const { every = 1 } = typed;
-  if (every > 1 && !typed.start) report.at("every").error(`every: ${every} needs a start to count from, such as 2027-03-01`);
+  if (every > 1 && !typed.start)
+    report.at("every").error(`every: ${every} needs a start to count from, such as 2027-03-01`);
   const at = ascending(typed.at.map((text, index) => report.at("at").parse(index, text, parseTimeOfDay)));
   const repeat = { at, every, ...readBounds(typed, report) };
   if (kind === "daily") return { kind, ...repeat };
@@ -91,7 +93,11 @@ function readEvent({ after, webhook, watch }: Typed, report: Report): EventTrigg
   if (watch && !isAbsolute(watch)) report.at("watch").error("watch needs an absolute path, such as /var/spool/*.csv");
   if (watch) return { kind: "watch", pattern: watch };
   if (!after) return undefined;
-  const { task, status, if: condition }: Exclude<typeof after, string> = typeof after === "string" ? { task: [after] } : after;
+  const {
+    task,
+    status,
+    if: condition,
+  }: Exclude<typeof after, string> = typeof after === "string" ? { task: [after] } : after;
   return {
     kind: "after",
     tasks: [...new Set(task)],
@@ -123,22 +129,25 @@ export interface Triggers {
 export function readTriggers(list: TaskFile["triggers"], timezone: string, within: Report): Triggers {
   const found: Triggers = { timed: [], events: [], follows: [] };
   if (list && list.length > MAX_TRIGGERS) within.error(`a task can have up to ${MAX_TRIGGERS} triggers`);
-  list?.slice(0, MAX_TRIGGERS).forEach((typed, index) => {
+  for (const [index, typed] of list?.slice(0, MAX_TRIGGERS).entries() ?? []) {
     const report = within.at(index);
-    if (typeof typed === "string") return void found.events.push({ kind: typed });
-    if (!hasOneKind(typed, report)) return;
+    if (typeof typed === "string") found.events.push({ kind: typed });
+    if (typeof typed !== "object" || !hasOneKind(typed, report)) continue;
     const before = report.findings.length;
     const [timed, event] = [readTimed(typed, report), readEvent(typed, report)];
     if (event) found.events.push(event);
     if (event?.kind === "after") {
       for (const task of event.tasks) found.follows.push({ task, report: report.at("after", "task") });
     }
-    if (!timed || report.findings.slice(before).some(({ severity }) => severity === "error")) return;
+    if (!timed || report.findings.slice(before).some(({ severity }) => severity === "error")) continue;
     found.timed.push(timed);
     if (nextFiring({ timezone, triggers: [{ ...timed, times: undefined } as TimedTrigger] }, -1) === undefined) {
-      const cause = typed.cron && !typed.end && !typed.start ? "no month has such a day" : "nothing is due between its start and end";
+      const cause =
+        typed.cron && !typed.end && !typed.start
+          ? "no month has such a day"
+          : "nothing is due between its start and end";
       report.error(`this trigger can never fire: ${cause}`);
     }
-  });
+  }
   return found;
 }

@@ -1,5 +1,17 @@
 // YAML to plain data. The schema, not the look of a value, decides its type, so that text stays as typed.
-import { type Alias, type Document, isAlias, isMap, isNode, isScalar, isSeq, type Node, parseAllDocuments, type Scalar, visit } from "yaml";
+import {
+  type Alias,
+  type Document,
+  isAlias,
+  isMap,
+  isNode,
+  isScalar,
+  isSeq,
+  type Node,
+  parseAllDocuments,
+  type Scalar,
+  visit,
+} from "yaml";
 import { type Finding, Report } from "./report.js";
 import type { Shape } from "./shape.js";
 
@@ -14,7 +26,8 @@ const MAX_DEPTH = 64;
 const MAX_EXPANDED = 10_000_000;
 
 // The library's check for repeated keys takes quadratic time, and its excerpts are not shown.
-export const parseYaml = (text: string): Document.Parsed[] => parseAllDocuments(text, { uniqueKeys: false, prettyErrors: false });
+export const parseYaml = (text: string): Document.Parsed[] =>
+  parseAllDocuments(text, { uniqueKeys: false, prettyErrors: false });
 
 /** Ends the reading of a document. */
 class Unreadable extends Error {
@@ -96,9 +109,15 @@ function toData(document: Document, text: string, top: Shape, report: Report, bu
         }
         continue;
       }
-      if (own.has(key)) report.error(`the key "${key}" is set twice: remove one, or put --- between two tasks`, { offset });
+      if (own.has(key))
+        report.error(`the key "${key}" is set twice: remove one, or put --- between two tasks`, { offset });
       if (key === "__proto__") throw new Unreadable("__proto__ cannot be a key", offset);
-      if ((key === "run" || key === "prepare") && isScalar(value) && value.type === "PLAIN" && /^\S/.test(value.comment ?? "")) {
+      if (
+        (key === "run" || key === "prepare") &&
+        isScalar(value) &&
+        value.type === "PLAIN" &&
+        /^\S/.test(value.comment ?? "")
+      ) {
         const message = `YAML cuts the command at #, leaving "${value.source}": put it in quotes, or a space after the #`;
         report.error(message, { severity: "warning", offset: startOf(value) });
       }
@@ -112,7 +131,10 @@ function toData(document: Document, text: string, top: Shape, report: Report, bu
     const node = resolve(source);
     budget.left -= 10 + (isScalar(node) ? (node.source?.length ?? 0) : 0);
     if (budget.left < 0 || depth > MAX_DEPTH) {
-      throw new Unreadable(`with its aliases written out, the file is over 10 MB or ${MAX_DEPTH} levels deep`, startOf(source));
+      throw new Unreadable(
+        `with its aliases written out, the file is over 10 MB or ${MAX_DEPTH} levels deep`,
+        startOf(source),
+      );
     }
     if (isNode(node) && node.tag?.startsWith("!")) {
       throw new Unreadable(withFix(text, startOf(node), "put a value that starts with ! in quotes"), startOf(node));

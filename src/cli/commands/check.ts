@@ -8,7 +8,9 @@ export function declareCheck(program: Command): void {
     .description("check the tasks and rota.yaml, without running anything")
     .option("--dir <folder>", DIR, ".")
     .option("--environment <name>", "check this environment only, not every declared one")
-    .addOption(new Option("--format <format>", "how to print problems").choices(["text", "json", "github"]).default("text"))
+    .addOption(
+      new Option("--format <format>", "how to print problems").choices(["text", "json", "github"]).default("text"),
+    )
     .addOption(new Option("--json", "the same as --format json").implies({ format: "json" }))
     .action(async (options) => (await import("../validate.js")).validate(options));
 
