@@ -1,0 +1,5 @@
+defaults:
+  timezone: Europe/Berlin
+phases: [users, links]
+queues:
+  imports: { concurrency: 1 }

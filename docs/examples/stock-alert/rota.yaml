@@ -1,0 +1,4 @@
+smtp:
+  host: localhost
+  port: 25
+  from: rota@example.com

@@ -1,0 +1,129 @@
+import { randomUUID } from "node:crypto";
+import { mkdtemp, rm } from "node:fs/promises";
+import { hostname, tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import { createExecutor } from "../attempt/executor.js";
+import type { Attempt, AttemptResult, Executor } from "../attempt/model.js";
+import { messageOf, UsageError, UserError } from "../base/errors.js";
+import type { Json } from "../base/json.js";
+import { formatDuration, SECOND } from "../base/time.js";
+import { loadRevision } from "../config/load.js";
+import { formatProblem } from "../config/problem.js";
+import { openRunner } from "../runner/runner.js";
+import { Secrets } from "../send/secrets.js";
+import { folderTree } from "../source/folder-tree.js";
+import { parseInstant } from "../triggers/zone.js";
+import { plain } from "./terminal.js";
+
+interface TryOptions {
+  dir: string;
+  environment?: string;
+  input?: string;
+  at?: string;
+  secretsDir?: string;
+}
+
+const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
+
+export async function tryTask(name: string, options: TryOptions): Promise<void> {
+  const attempt = await attemptOf(name, options);
+  const workDir = await mkdtemp(join(tmpdir(), "rota-try-"));
+  const warn = (message: string) => console.error(`rota: ${plain(message)}`);
+  try {
+    const runner = await openRunner({ workDir, log: { info() {}, warn, error: warn } });
+    const executor = createExecutor({
+      runner,
+      secrets: new Secrets(options.secretsDir, process.env),
+      node: hostname(),
+    });
+    const result = await runInForeground(executor, attempt, () => runner.close()).finally(() => runner.close());
+    if (result.status !== "succeeded") process.exitCode = 1;
+  } finally {
+    await rm(workDir, { recursive: true, force: true });
+  }
+}
+
+async function attemptOf(name: string, { environment, at, ...options }: TryOptions): Promise<Attempt> {
+  const input = parseInput(options.input);
+  const dir = resolve(options.dir);
+  const { revision, problems } = await loadRevision(folderTree(dir), { environment });
+  if (!revision) {
+    for (const problem of problems) {
+      if (problem.severity === "error")
+        console.error(plain(formatProblem({ ...problem, file: join(options.dir, problem.file) })));
+    }
+    throw new UserError("nothing was run, because the files have errors");
+  }
+  const task = revision.tasks.get(name);
+  if (!task) throw new UsageError(`there is no task "${plain(name)}"`);
+  const scheduledAt = at ? parseInstant(at, task.schedule.timezone) : Math.floor(Date.now() / SECOND) * SECOND;
+  const checkout = { commit: "working-tree", version: "working-tree", dir, revision };
+  return {
+    checkout,
+    task,
+    runId: `try-${randomUUID().slice(0, 8)}`,
+    trigger: "manual",
+    scheduledAt,
+    number: 1,
+    input,
+    fenced: false,
+  };
+}
+
+function parseInput(text = "null"): Json {
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    throw new UsageError(`--input is not JSON: ${messageOf(error)}`);
+  }
+}
+
+/** The log and the output go to standard output, and what Rota has to say to standard error. */
+async function runInForeground(executor: Executor, attempt: Attempt, kill: () => void): Promise<AttemptResult> {
+  // A reader that goes away, such as `head` or a `tee` that got the same Ctrl-C, must not cut a group off.
+  for (const stream of [process.stdout, process.stderr]) stream.removeAllListeners("error").on("error", () => {});
+  const began = performance.now();
+  let checkpoint: string | undefined;
+  let midLine = false;
+  const running = executor.start(attempt, {
+    log(bytes, omitted) {
+      if (omitted) console.error(`\nrota: ${omitted} bytes of the log are left out`);
+      if (bytes.length > 0) midLine = bytes.at(-1) !== 10;
+      process.stdout.write(bytes);
+    },
+    checkpoint(text) {
+      checkpoint = text;
+    },
+    journal: async () => {},
+  });
+  let cancelledAt: number | undefined;
+  const onSignal = (signal: string): void => {
+    if (cancelledAt !== undefined) {
+      // Under npx one Ctrl-C arrives twice: from the terminal, and passed on by npm.
+      if (performance.now() - cancelledAt > SECOND / 2) kill();
+      return;
+    }
+    cancelledAt = performance.now();
+    console.error(`\nrota: cancelling${attempt.task.group ? " and rolling back" : ""}; press Ctrl-C again to kill`);
+    running.stop("cancelled", `cancelled by ${signal}`);
+  };
+  for (const signal of SIGNALS) process.on(signal, onSignal);
+  const result = await running.result;
+  for (const signal of SIGNALS) process.off(signal, onSignal);
+
+  if (midLine) console.log();
+  if (result.output !== undefined) console.log(`output: ${plain(JSON.stringify(result.output))}`);
+  const width = Math.max(0, ...(result.steps ?? []).map(({ name }) => name.length));
+  const undone = { done: ", rolled back", failed: ", rollback failed", none: ", has no rollback", running: "" };
+  const lines = [
+    ...(result.steps ?? []).map(
+      ({ name, status, rollback }) =>
+        `  ${name.padEnd(width)}  ${status === "waiting" ? "not started" : status}${rollback ? undone[rollback] : ""}`,
+    ),
+    checkpoint && `last checkpoint: ${checkpoint}`,
+    result.rollback && `rollback: ${result.rollback}`,
+    `${attempt.task.name} ${result.status} in ${formatDuration(performance.now() - began, 2)}${result.reason ? `: ${result.reason}` : ""}`,
+  ];
+  for (const line of lines) if (line) console.error(plain(line));
+  return result;
+}

@@ -1,0 +1,84 @@
+import { execSync } from "node:child_process";
+import { appendFileSync, cpSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { expect, test } from "vitest";
+import { loadRevision } from "../../src/config/load.js";
+import { folderTree } from "../../src/source/folder-tree.js";
+import { CLI, rota } from "../support/cli.js";
+import { tempDir } from "../support/files.js";
+import { startProcess } from "../support/process.js";
+import { startSmtp } from "../support/smtp.js";
+
+const EXAMPLES = fileURLToPath(new URL("../../docs/examples", import.meta.url));
+const names = readdirSync(EXAMPLES, { withFileTypes: true }).flatMap((entry) =>
+  entry.isDirectory() ? [entry.name] : [],
+);
+
+function copyOf(name) {
+  const dir = tempDir();
+  cpSync(join(EXAMPLES, name), dir, { recursive: true });
+  return dir;
+}
+
+function edit(path, from, to) {
+  writeFileSync(path, readFileSync(path, "utf8").replaceAll(from, to));
+}
+
+test.each(names)("%s is valid, with no warning, and is listed", async (name) => {
+  const { revision, problems } = await loadRevision(folderTree(copyOf(name)), {});
+  expect(problems).toEqual([]);
+  expect(revision.tasks.size).toBeGreaterThan(0);
+  expect(readFileSync(join(EXAMPLES, "README.md"), "utf8")).toContain(`(${name})`);
+});
+
+test("nightly-import leaves the store as it was when a link is wrong", async () => {
+  const [cwd, store] = [copyOf("nightly-import"), tempDir()];
+  const run = () => rota(["try", "nightly-import", "--input", JSON.stringify({ store })], { cwd });
+  const stored = () => ["users.json", "links.json"].map((name) => readFileSync(join(store, name), "utf8"));
+  expect(await run()).toMatchObject({ code: 0, stdout: expect.stringContaining("imported 2 links") });
+  const before = stored();
+  appendFileSync(join(cwd, "data/users.csv"), "u3,Stores\n");
+  appendFileSync(join(cwd, "data/links.csv"), "https://example.com/x,nobody\n");
+  expect(await run()).toMatchObject({ code: 1, stderr: expect.stringContaining("row 3\nrollback: done") });
+  expect(stored()).toEqual(before);
+});
+
+test("stock-alert mails what the check found", async () => {
+  const [cwd, smtp] = [copyOf("stock-alert"), await startSmtp()];
+  edit(join(cwd, "rota.yaml"), "localhost\n  port: 25", `127.0.0.1\n  port: ${smtp.port}`);
+  const { stdout } = await rota(["try", "stock-check"], { cwd });
+  await rota(["try", "reorder", "--input", stdout.replace("output:", "")], { cwd });
+  expect(smtp.messages).toMatchObject([{ to: ["buyer@example.com"], subject: "Only 4 left of toner" }]);
+});
+
+test("url-jobs calls the application", async () => {
+  const options = {
+    cwd: copyOf("url-jobs"),
+    env: { ROTA_SECRET_CRON_TOKEN: "example-token", PORT: "0", NO_COLOR: "1" },
+  };
+  const app = startProcess(process.execPath, ["app.mjs"], options);
+  await expect.poll(() => app.output).toMatch(/^\d+\n/);
+  edit(join(options.cwd, "tasks.d/shop.yaml"), "8080", app.output.trim());
+  expect(await rota(["try", "reindex"], options)).toMatchObject({ code: 0, stderr: expect.stringContaining("page 3") });
+  const { stdout } = await rota(["try", "invoices", "--at", "2027-03-01T06:00"], options);
+  expect(stdout).toContain('output: {"due":"2027-03-01T06:00:00Z","invoices":12}');
+});
+
+test("backup can be restored as its README says", async () => {
+  const [cwd, to, env] = [copyOf("backup"), tempDir(), { ROTA_SECRET_BACKUP_KEY: "a long passphrase" }];
+  const args = ["try", "backup", "--input", JSON.stringify({ to }), "--at", "2027-03-01 23:15"];
+  expect(await rota(args, { cwd, env })).toMatchObject({ code: 0 });
+  const [restore] = /^openssl .*$/m.exec(readFileSync(join(cwd, "README.md"), "utf8"));
+  execSync(restore.replace("FILE", "2027-03-01.tar.gz.enc"), { cwd: to, env: { ...process.env, ...env } });
+  expect(readFileSync(join(to, "data/orders.csv"))).toEqual(readFileSync(join(cwd, "data/orders.csv")));
+});
+
+test("service answers until it is stopped", async () => {
+  const child = startProcess(process.execPath, [CLI, "try", "clock"], { cwd: copyOf("service") });
+  await expect.poll(() => child.output).toMatch(/http:\S+\n/);
+  expect(await (await fetch(/http:\S+/.exec(child.output)[0])).text()).toMatch(/Z on /);
+  child.signal("SIGINT");
+  await child.exited;
+  expect(child.output).toContain("closed");
+});
