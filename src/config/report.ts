@@ -83,7 +83,8 @@ export function suggest(typed: string, names: string[]): string | undefined {
   let [best, limit] = [undefined as string | undefined, typed.length < 4 ? 2 : 3];
   for (const name of names) {
     if (Math.abs(name.length - typed.length) >= limit) continue;
-    const apart = distance(typed.toLowerCase(), name.toLowerCase());
+    const shuffled = typed.length === 3 && [...typed].sort().join() === [...name].sort().join();
+    const apart = shuffled ? 1 : distance(typed.toLowerCase(), name.toLowerCase());
     if (apart < limit) [best, limit] = [name, apart];
   }
   return best && `did you mean "${best}"?`;
