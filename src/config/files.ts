@@ -56,32 +56,31 @@ export class UsedFiles {
     return { id, exports };
   }
 
-  /** Completes a draft. `previous` is returned if its files are as they were. */
-  async finish(
-    { task, uses }: Draft,
-    previous: Task | undefined,
-    prepared: boolean,
-    findings: Finding[],
-  ): Promise<Task> {
-    const files: [string, string][] = [];
+  /** Checks the files that a draft names, and returns their blob ids. */
+  async check({ uses }: Draft, prepared: boolean, findings: Finding[]): Promise<Task["files"]> {
+    const ids: [string, string][] = [];
     for (const use of uses) {
       const key = `${use.script ? "script" : "run"} ${use.path}`;
       const file = this.#found.get(key) ?? (await this.#look(use));
       this.#found.set(key, file);
-      if (typeof file !== "string") files.push([use.path, file.id]);
+      if (typeof file !== "string") ids.push([use.path, file.id]);
       checkUse(use, file, prepared, findings);
     }
-    const ids = Object.fromEntries(files);
-    if (previous && JSON.stringify(previous.files) === JSON.stringify(ids)) return previous;
-    // The draft's actions are written to by every load, and a revision in use must not change.
-    const finished = {
-      ...task,
-      files: ids,
-      steps: uses.some(({ script }) => script) ? structuredClone(task.steps) : task.steps,
-    };
-    finished.hash = hashOf(finished);
-    return finished;
+    return Object.fromEntries(ids);
   }
+}
+
+/** Completes a checked draft. `previous` is returned if its files are as they were. */
+export function finish({ task, uses }: Draft, files: Task["files"], previous: Task | undefined): Task {
+  if (previous && JSON.stringify(previous.files) === JSON.stringify(files)) return previous;
+  // Every check writes to the draft's script actions, and a revision in use must not change.
+  const finished = {
+    ...task,
+    files,
+    steps: uses.some(({ script }) => script) ? structuredClone(task.steps) : task.steps,
+  };
+  finished.hash = hashOf(finished);
+  return finished;
 }
 
 function checkUse(

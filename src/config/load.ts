@@ -1,4 +1,4 @@
-import { type Exports, UsedFiles } from "./files.js";
+import { type Exports, finish, UsedFiles } from "./files.js";
 import { checkLinks } from "./links.js";
 import { locate } from "./locate.js";
 import type { Loaded, Problem, Revision, Task } from "./model.js";
@@ -94,7 +94,8 @@ class Load {
     );
   }
 
-  async build(environment: string | undefined): Promise<Revision> {
+  /** `complete` makes each task of its draft. */
+  async build(environment: string | undefined, complete: typeof finish): Promise<Revision> {
     const findings = this.#findings;
     const context = this.#context(environment);
     const { defaults, calendars, declared, settings } = context;
@@ -119,7 +120,8 @@ class Load {
           draft.environments?.some((name) => !declared.environments?.includes(name))
         ) {
           for (const finding of built.findings) if (finding.document === draft.report.document) findings.push(finding);
-          built.tasks[index] = await this.#files.finish(draft, built.tasks[index], Boolean(settings.prepare), findings);
+          const files = await this.#files.check(draft, Boolean(settings.prepare), findings);
+          built.tasks[index] = complete(draft, files, built.tasks[index]);
         }
         if (exists) {
           tasks.set(draft.task.name, built.tasks[index] as Task);
@@ -130,8 +132,8 @@ class Load {
         if (this.#pace.due) await this.#pace.rest();
       }
     }
-    const complete = this.#sources.every((source) => !source.findings.some(isError));
-    checkLinks(present, absent, complete, findings);
+    const allRead = this.#sources.every((source) => !source.findings.some(isError));
+    checkLinks(present, absent, allRead, findings);
     if (tasks.size === 0 && !context.allowEmpty && !findings.some(isError)) {
       const cause =
         absent.size > 0
@@ -175,7 +177,7 @@ export async function loadRevision(
 ): Promise<Loaded> {
   const load = new Load(tree, cache);
   await load.read();
-  const revision = load.accepts(environment) ? await load.build(environment) : undefined;
+  const revision = load.accepts(environment) ? await load.build(environment, finish) : undefined;
   const problems = await load.problems();
   load.remember();
   return problems.some(isError) ? { problems } : { revision, problems };
@@ -187,7 +189,10 @@ export async function validateTree(tree: Tree, environment?: string): Promise<{ 
   await load.read();
   const names = new Set<string>();
   for (const name of environment === undefined && load.environments.length > 0 ? load.environments : [environment]) {
-    if (load.accepts(name)) for (const task of (await load.build(name)).tasks.keys()) names.add(task);
+    if (!load.accepts(name)) continue;
+    // Only the names are wanted, so no hashes are computed.
+    const { tasks } = await load.build(name, ({ task }) => task);
+    for (const task of tasks.keys()) names.add(task);
   }
   return { tasks: names.size, problems: await load.problems() };
 }

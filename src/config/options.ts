@@ -28,7 +28,9 @@ const isMap = (value: unknown): value is Record<string, unknown> =>
 export function merge<Data>(under: Data, over: Data): Data {
   if (!isMap(under) || !isMap(over)) return over ?? under;
   const merged: Record<string, unknown> = { ...under };
-  for (const key in over) merged[key] = merge(Object.hasOwn(under, key) ? under[key] : undefined, over[key]);
+  for (const key in over) {
+    if (over[key] !== undefined) merged[key] = Object.hasOwn(under, key) ? merge(under[key], over[key]) : over[key];
+  }
   return merged as Data;
 }
 
@@ -101,8 +103,20 @@ export function readOptions(typed: TaskFile, declared: Declared, report: Report)
     report.at("placement", "per").error("choose one of per and nodes: all");
   if (shell) checkShell(shell, report.at("shell"));
   return {
-    ...{ description, tags, enabled, environments, except, env, cwd, user, shell, okExitCodes },
-    ...{ overlap, catchUp, queue, service },
+    description,
+    tags,
+    enabled,
+    environments,
+    except,
+    env,
+    cwd,
+    user,
+    shell,
+    okExitCodes,
+    overlap,
+    catchUp,
+    queue,
+    service,
     // `per` and `nodes` are one choice, so that either replaces the other in `defaults`.
     placement: placement && {
       labels: placement.labels,

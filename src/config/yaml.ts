@@ -47,6 +47,9 @@ const lineAround = (text: string, offset: number): string =>
 function withFix(text: string, offset: number, cause: string): string {
   const line = lineAround(text, offset);
   if (/^ *\t/.test(line)) return "YAML does not allow tabs for indentation: use spaces";
+  if (/^ *\u00a0|[:-]\u00a0/.test(line))
+    return "this line has a no-break space, which YAML reads as text: retype its spaces";
+  if (line.startsWith("```")) return "this is a Markdown fence, not YAML: remove it";
   const [, key, value = ""] = /^ *(?:- +)?([\w-]+): +(\S.*)$/.exec(line.slice(0, 1000).trimEnd()) ?? [];
   const needsQuotes = /^[*@`%!,]|^[[{].*[\]}] *[^\s#,\]}]|^["'].*["'] +[^\s#]|^[^[{"'].*:( |$)/.test(value);
   if (!needsQuotes) return `this is not valid YAML: ${cause}`;

@@ -19,6 +19,8 @@ test.each([
   ["run: x\ntimezone: CEST", /:2:11: .*abbreviations.*Europe\/Berlin/],
   ["run: x\ntimezone: Europe/Berln", /did you mean "Europe\/Berlin"/],
   ["run: x\nenv:\n\tA: b", /:3:1: .*tabs.*use spaces/],
+  ["run:\u00a0x\ntags: a", /:1:1: .*no-break space/],
+  ["```yaml\nrun: x\n```", /:1:1: .*Markdown fence/],
   ["run: x\nrun: y", /:2:1: the key "run" is set twice/],
   ["run: x\ntrigers: startup", /:2:1: unknown key "trigers": did you mean "triggers"/],
   ["rnu: x", /unknown key "rnu": did you mean "run"/],
