@@ -10,6 +10,7 @@ import { failed, LINGER, OUTPUT_LIMIT, OUTPUT_TOO_LARGE, type Outcome } from "./
 import { type Call, Cell, type ThreadSetup } from "./thread-protocol.js";
 
 const LINGER_POLL = 5;
+const NOTABLE_WAIT = 3;
 /** Long enough that a secret in it is still whole when the agent masks and cuts it. */
 const TEXT_LIMIT = 64 * 1024;
 
@@ -18,6 +19,21 @@ interface Run extends Owner {
   /** Ends it at once, for an error that nothing caught. */
   crash?(outcome: Outcome): void;
 }
+
+const RUN = Symbol("run");
+
+function controllerOf(run: Run): AbortController {
+  run.controller ??= new AbortController();
+  return run.controller;
+}
+
+/** `ctx.signal` is made on demand, since a signal costs as much as all the rest of a quick run. */
+const SIGNAL = {
+  enumerable: true,
+  get(this: { [RUN]: Run }) {
+    return controllerOf(this[RUN]).signal;
+  },
+};
 
 export class Caller {
   readonly #setup: ThreadSetup;
@@ -45,6 +61,7 @@ export class Caller {
       const run: Run = { id: call.id, task: call.facts.task };
       this.#run = run;
       this.#capture.begin(run);
+      const idleBefore = performance.nodeTiming.idleTime;
       const outcome = await new Promise<Outcome>((resolve) => {
         run.crash = resolve;
         this.#capture.origin.run(run, () => this.#execute(call, run).then(resolve));
@@ -52,7 +69,8 @@ export class Caller {
       this.#run = undefined;
       this.#capture.end();
       if (this.#spent) this.#capture.post({ type: "spent" });
-      this.#capture.post({ type: "end", id: call.id, outcome });
+      const waited = performance.nodeTiming.idleTime - idleBefore > NOTABLE_WAIT;
+      this.#capture.post({ type: "end", id: call.id, outcome, waited });
       if (this.#spent) return;
     }
     this.#capture.post({ type: "idle" });
@@ -61,8 +79,7 @@ export class Caller {
   abort(id: number): void {
     const run = this.#run;
     if (run?.id !== id) return;
-    run.controller ??= new AbortController();
-    this.#capture.origin.run(run, () => run.controller?.abort());
+    this.#capture.origin.run(run, () => controllerOf(run).abort());
   }
 
   async #execute(call: Call, run: Run): Promise<Outcome> {
@@ -106,18 +123,13 @@ export class Caller {
 
   #contextOf({ id, facts }: Call, action: ScriptAction | InlineAction, run: Run): object {
     const capture = this.#capture;
-    return {
-      ...facts,
-      with: action.with ?? {},
-      get signal() {
-        run.controller ??= new AbortController();
-        return run.controller.signal;
-      },
-      log: (...values: unknown[]) => {
-        if (this.#run === run) capture.origin.run(run, () => capture.write(`${format(...values)}\n`));
-      },
-      checkpoint: (text: unknown) => capture.emit({ type: "checkpoint", id, text: String(text).slice(0, TEXT_LIMIT) }),
+    const log = (...values: unknown[]): void => {
+      if (this.#run === run) capture.origin.run(run, () => capture.write(`${format(...values)}\n`));
     };
+    const checkpoint = (text: unknown) =>
+      capture.emit({ type: "checkpoint", id, text: String(text).slice(0, TEXT_LIMIT) });
+    const ctx = Object.assign(facts, { with: action.with ?? {}, log, checkpoint });
+    return Object.defineProperty(Object.defineProperty(ctx, RUN, { value: run }), "signal", SIGNAL);
   }
 
   #failure(error: unknown): Outcome {

@@ -7,12 +7,9 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { makePipes } from "./pipe.js";
 import { MARK } from "./processes.js";
-import type { JobEvent } from "./protocol.js";
-import { Cell, type FromThread, type ThreadSetup, weightOf } from "./thread-protocol.js";
+import { Cell, type FromThread, type ThreadSetup, UNREAD_LIMIT, weightOf } from "./thread-protocol.js";
 
 const CHUNK = 64 * 1024;
-/** A script that prints faster than its log is stored waits once this much is on its way. */
-const UNREAD_LIMIT = 512 * 1024;
 
 export interface Owner {
   id: number;
@@ -50,7 +47,7 @@ export class Capture {
   }
 
   /** Like `post`, but waits while the host is behind. */
-  emit(event: JobEvent): void {
+  emit(event: FromThread): void {
     const { cells } = this.#setup;
     Atomics.add(cells, Cell.unread, weightOf(event));
     this.post(event);
@@ -82,9 +79,9 @@ export class Capture {
     if (this.#pipe === undefined && this.#current) {
       const path = join(fs.mkdtempSync(join(tmpdir(), "rota-")), "output");
       makePipes([path]);
-      // Opened for reading too, so as not to wait for the host.
+      // Opened for reading too, since opening only for writing blocks until there is a reader.
       this.#pipe = fs.openSync(path, "r+");
-      this.post({ type: "pipe", id: this.#current.id, path });
+      this.emit({ type: "pipe", id: this.#current.id, path });
     }
     return this.#pipe ?? otherwise;
   }

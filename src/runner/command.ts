@@ -7,7 +7,7 @@ import { type CommandFolder, withOutput } from "./command-files.js";
 import { fileName, privateFolder } from "./folders.js";
 import type { Launch } from "./launcher.js";
 import { PipeReader } from "./pipe.js";
-import { killFamily, type Leader, MARK, signal, signalFamily } from "./processes.js";
+import { familyOf, killFamily, type Leader, MARK, signal } from "./processes.js";
 import { type Control, failed, LINGER, type Outcome } from "./protocol.js";
 import { type Assignment, type Supervision, whyNotStarted } from "./supervision.js";
 
@@ -44,6 +44,8 @@ export function startCommand(
   const log = (bytes: Buffer) => agent.send({ type: "log", id, bytes });
   const reader = new PipeReader(files.pipe, agent, log);
   const leaders: Leader[] = [];
+  /** Forgotten once it is found empty, since its number may then be given to another. */
+  let group: number | undefined;
   let outcome: Outcome | undefined;
   let state: "running" | "stopping" | "killing" | "ended" = "running";
   let cancelTimer: (() => void) | undefined;
@@ -62,23 +64,25 @@ export function startCommand(
   const stop = (): void => {
     if (state !== "running") return;
     state = "stopping";
-    signalFamily(mark, leaders, "SIGTERM");
-    signalLeftovers("SIGTERM");
+    const outsiders = familyOf(mark, leaders, group).filter((member) => member.group !== group);
+    signalGroup("SIGTERM");
+    for (const { pid } of outsiders) signal(pid, "SIGTERM");
   };
   const kill = (): void => {
     if (state === "ended" || state === "killing") return;
     state = "killing";
+    const members = familyOf(mark, leaders, group);
     signalGroup("SIGKILL");
-    void killFamily(mark, leaders).then(() => finish(outcome ?? failed("killed by SIGKILL")));
+    void killFamily(mark, [...leaders, ...members]).then(() => finish(outcome ?? failed("killed by SIGKILL")));
   };
-  const signalGroup = (name: NodeJS.Signals | 0) => leaders.some(({ pid }) => signal(-pid, name));
-  /** With the leader gone, members of its group that have emptied their environment are found only this way. */
-  const signalLeftovers = (name: NodeJS.Signals) =>
-    outcome && signalFamily(mark, leaders, 0) === 0 && signalGroup(name);
+  const signalGroup = (name: NodeJS.Signals | 0): void => {
+    if (group !== undefined && !signal(-group, name)) group = undefined;
+  };
   const isGone = (): boolean => {
-    if (state === "running") return !signalGroup(0) && reader.drain();
-    // The group still counts members that have died and that nobody has collected.
-    return signalFamily(mark, leaders, 0) === 0 && (!signalGroup(0) || reader.drain());
+    signalGroup(0);
+    if (state === "running" && !reader.drain()) return false;
+    // The usual end needs no list of processes. A group that is not empty may hold only dead ones.
+    return (state === "running" && group === undefined) || familyOf(mark, leaders, group).length === 0;
   };
   const awaitLeftovers = (result: Outcome, waited: number): void => {
     if (state === "ended" || state === "killing") return;
@@ -104,6 +108,7 @@ export function startCommand(
       detached: true,
       stdio: ["ignore", output, output],
     });
+    group = child.pid;
     if (child.pid) leaders.push(records.add(child.pid));
     child.on("error", (error) => finish(failed(whyNotStarted(error, file, place.cwd))));
     child.on("exit", (code, name) => {

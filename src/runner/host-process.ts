@@ -1,4 +1,5 @@
 import { type ChildProcess, spawn } from "node:child_process";
+import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import type { Duplex } from "node:stream";
 import { fileURLToPath } from "node:url";
@@ -22,6 +23,12 @@ import {
 import { type Assignment, type Supervision, whyNotStarted } from "./supervision.js";
 
 const HOST = fileURLToPath(new URL("./host.js", import.meta.url));
+const HOST_FLAGS = [
+  // Otherwise each thread collects its garbage some seconds after it starts, which stalls a growing pool.
+  "--no-memory-reducer-for-small-heaps",
+  // The compiler's background threads must leave a processor to the workers.
+  `--v8-pool-size=${Math.min(4, Math.ceil(availableParallelism() / 2))}`,
+];
 /** A host that has not ended a killed job, or answered a question, by now is not working. */
 const PATIENCE = 5000;
 
@@ -124,7 +131,7 @@ export class HostProcess {
     const notStarted = (error: unknown) => this.#ended(failed(whyNotStarted(error, "the script", place.cwd)));
     try {
       const options = { cwd: place.cwd, env, detached: true };
-      const args = [HOST, JSON.stringify(setup)];
+      const args = [...HOST_FLAGS, HOST, JSON.stringify(setup)];
       const child = spawn(process.execPath, args, { ...options, stdio: ["ignore", "pipe", "pipe", "pipe"] });
       child.on("error", notStarted);
       if (child.pid) this.#attach(child, child.pid);

@@ -15,13 +15,20 @@ export interface HostSetup {
   cache: string | undefined;
 }
 
+const BURST_DELAY = 20;
+
 const setup: HostSetup = JSON.parse(process.argv[2] ?? "");
 if (setup.account) become(setup.account);
 delete process.env[MARK];
 
 const socket = new Socket({ fd: 3 });
 let place: Place;
-const supervisor = new Link<Report, Request>(socket, (requests) => {
+// Each batch wakes two more processes, which in a burst would take the processors from the workers.
+const defer = (flush: () => void) => (pool.inBurst ? setTimeout(flush, BURST_DELAY) : setImmediate(flush));
+const supervisor = new Link<Report, Request>(socket, receive, defer);
+const pool: Pool = new Pool(setup, supervisor);
+
+function receive(requests: Request[]): void {
   for (const request of requests) {
     if (request.type === "place") place = request.place;
     else if (request.type === "start") pool.add(request.order, place);
@@ -30,8 +37,7 @@ const supervisor = new Link<Report, Request>(socket, (requests) => {
     else if (request.type === "workers") supervisor.send({ type: "workers", workers: pool.workers() });
   }
   pool.dispatch();
-});
-const pool = new Pool(setup, supervisor);
+}
 
 socket.on("close", async () => {
   await killFamily(setup.mark);

@@ -3,7 +3,7 @@ import type { Order, Place, Request } from "./protocol.js";
 
 const HEADER = 8;
 /** A long burst leaves in parts, so that the other side works on one while the next is written. */
-const BATCH = 100;
+const BATCH = 200;
 /** Senders of output wait while this much is unsent. */
 const BACKLOG = 256 * 1024;
 

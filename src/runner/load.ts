@@ -1,22 +1,16 @@
 // Turns a task's file or inline code into a function, inside a worker.
+import { existsSync } from "node:fs";
 import Module, { createRequire } from "node:module";
 import { join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
-import type { Jiti } from "jiti";
 import type { InlineAction, ScriptAction } from "../config/model.js";
 import { isTypeScript } from "./protocol.js";
+import { typescriptLoader } from "./typescript.js";
 
 export type TaskFunction = (ctx: object) => unknown;
 type Exports = Record<string, unknown> & { default?: Exports };
 
 const require = createRequire(import.meta.url);
-let jiti: Jiti | undefined;
-
-/** It is loaded only by workers that meet TypeScript. */
-export function typescriptLoader(cache: string | undefined): Jiti {
-  jiti ??= (require("jiti") as typeof import("jiti")).createJiti(import.meta.url, { fsCache: cache ?? false });
-  return jiti;
-}
 
 export async function loadFunction(
   action: ScriptAction | InlineAction,
@@ -25,16 +19,25 @@ export async function loadFunction(
 ): Promise<TaskFunction> {
   if (action.kind === "inline") return compileInline(action.code, join(dir, "inline"));
   const path = resolve(dir, action.file);
-  const exports: Exports = await (isTypeScript(path)
-    ? typescriptLoader(cache).import(path)
-    : import(pathToFileURL(path).href));
+  if (!existsSync(path)) throw new Error(`${action.file} does not exist, or its user cannot reach ${dir}`);
+  const exports = (await (isTypeScript(path) ? typescriptLoader(cache).import(path) : loadJavaScript(path))) as Exports;
   const name = action.export ?? "default";
-  // What a CommonJS module exports arrives under `default`.
+  // A CommonJS module may be the function itself, and jiti may put its exports under `default`.
   const found = [exports[name], exports.default?.[name], name === "default" && exports].find(
     (value) => typeof value === "function",
   );
   if (!found) throw new Error(`${action.file} exports no function named "${name}"`);
   return found as TaskFunction;
+}
+
+/** `require` is three times as fast as `import`, and loads any module but one with a top-level `await`. */
+function loadJavaScript(path: string): unknown {
+  try {
+    return require(path);
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException | null)?.code !== "ERR_REQUIRE_ASYNC_MODULE") throw error;
+    return import(pathToFileURL(path).href);
+  }
 }
 
 /** As a module of the repository, so that `import()` and `require` find its files and packages. */

@@ -1,9 +1,10 @@
 import { availableParallelism } from "node:os";
 import { Worker } from "node:worker_threads";
+import { assign } from "./assign.js";
 import type { HostSetup } from "./host.js";
 import type { Link } from "./link.js";
 import type { WorkerInfo } from "./model.js";
-import { type Paces, pacesOf, Rank, rankOf, recordPace } from "./pace.js";
+import { type Paces, pacesOf, Rank, rankOf, recordShort, recordSlow } from "./pace.js";
 import {
   failed,
   IDLE_LIMIT,
@@ -22,7 +23,7 @@ const TICK = 10;
 /** A job that has had its worker for this long is slow, and nothing waits behind it. */
 const SLOW_AFTER = 30;
 const SLOW_TO_LOAD = 400;
-const OFFER_SIZE = 250;
+const RESERVE_FOR = 10_000;
 const STARTING_AT_ONCE = Math.max(2, availableParallelism());
 const MAX_WORKERS = 1000;
 /** When a worker is needed for another environment, no more than these stay idle. */
@@ -30,25 +31,25 @@ const SPARE_WORKERS = 12;
 const MEMORY_POLL = 50;
 
 interface Job extends Work {
-  /** Workers are shared between jobs with the same key. A job without one gets a fresh worker. */
+  /** Its environment, unless it needs a fresh worker. */
   key: string | undefined;
   paces: Paces;
   /** Counts the batches that have come in. */
   batch: number;
   slow: boolean;
+  /** When a tick first saw it running. */
+  seenAt: number | undefined;
 }
 
 /** A worker, and what the pool has seen of it. */
 interface Member {
   thread: Thread<Job>;
   key: string | undefined;
-  /** The job that it had at the last tick, and since when. */
-  job?: Job;
-  since: number;
   /** Jobs should not wait for it. */
   held: boolean;
-  idleTime: number;
   usedAt: number;
+  /** When it was last offered a quick job. */
+  quickAt: number;
 }
 
 /**
@@ -63,6 +64,8 @@ export class Pool implements ThreadOwner<Job> {
   #members: Member[] = [];
   #queue: Job[] = [];
   #batch = 0;
+  /** How many jobs in a row were unknown and proved slow. The next unknown one is then likely to be. */
+  #slowStrangers = 0;
   #ticker: NodeJS.Timeout | undefined;
   #due = false;
 
@@ -76,7 +79,7 @@ export class Pool implements ThreadOwner<Job> {
   add(order: Order, place: Place): void {
     const fresh = this.setup.alone || (order.action.kind === "script" && order.action.plain);
     const key = fresh ? undefined : this.#keyOf(place);
-    this.#queue.push({ order, place, key, paces: pacesOf(order), batch: this.#batch, slow: false });
+    this.#queue.push({ order, place, key, paces: pacesOf(order), batch: this.#batch, slow: false, seenAt: undefined });
   }
 
   halt(how: "stop" | "kill", id: number): void {
@@ -110,12 +113,17 @@ export class Pool implements ThreadOwner<Job> {
     if (typescript.length > 0) member.thread.send({ type: "prepare" });
   }
 
+  /** Whether many more results are about to follow. */
+  get inBurst(): boolean {
+    return this.#members.some(({ thread }) => thread.jobs.length > 10);
+  }
+
   workers(): WorkerInfo[] {
     return this.#members.flatMap(({ thread: { name, worker, jobs, state }, key }) => {
       if (!worker || state === "ending" || state === "gone") return [];
       const order = jobs[0]?.order;
       const kind = order?.service ? "service" : this.setup.alone ? "isolated" : key ? "pool" : "plain";
-      const { task = null, runId = null } = order?.facts ?? {};
+      const [task, runId] = [order?.facts.task || null, order?.facts.runId || null];
       return { name, pid: process.pid, threadId: worker.threadId, kind, task, runId };
     });
   }
@@ -126,8 +134,10 @@ export class Pool implements ThreadOwner<Job> {
     queueMicrotask(() => this.dispatch());
   }
 
-  finished(job: Job, outcome: Outcome): void {
-    if (!job.slow) recordPace(job.paces, false);
+  finished(job: Job, outcome: Outcome, waited: boolean): void {
+    job.paces.task.took = job.seenAt === undefined ? 0 : performance.now() - job.seenAt;
+    if (!job.slow && rankOf(job.paces) === Rank.unknown) this.#slowStrangers = 0;
+    if (!job.slow) recordShort(job.paces, waited);
     this.supervisor.send({ type: "end", id: job.order.id, outcome });
   }
 
@@ -143,56 +153,28 @@ export class Pool implements ThreadOwner<Job> {
     this.#members = this.#members.filter(({ thread }) => thread.state !== "gone");
     if (this.#queue.length === 0) return;
     this.#ticker ??= setInterval(() => this.#tick(), TICK);
-    const idle = new Map<string | undefined, Member[]>();
-    const moving = new Set<string | undefined>();
-    /** Workers that will soon be free for one job each. */
-    const coming = new Map<string | undefined, number>();
-    let starting = 0;
-    for (const member of this.#members) {
-      const { key, thread } = member;
-      if (thread.state === "starting") starting++;
-      if (key === undefined) continue;
-      if (thread.state === "idle")
-        idle
-          .set(key, idle.get(key) ?? [])
-          .get(key)
-          ?.push(member);
-      else if (thread.state === "busy" && !member.held) moving.add(key);
-      else if (thread.state === "starting" && thread.jobs.length === 0) coming.set(key, (coming.get(key) ?? 0) + 1);
-    }
-    const offers = new Map<Member, Job[]>();
-    const open = new Map<string | undefined, Job[]>();
-    this.#queue = this.#queue.sort(byUrgency).filter((job) => {
-      const { key } = job;
-      const slow = rankOf(job.paces) === Rank.slow;
-      const offer = slow ? undefined : open.get(key);
-      if (offer && offer.length < OFFER_SIZE) return !offer.push(job);
-      const member = idle.get(key)?.shift();
-      if (member) {
-        const jobs = [job];
-        offers.set(member, jobs);
-        member.held = slow;
-        if (!slow) open.set(key, jobs);
-        return false;
-      }
-      if (!slow && (offer || moving.has(key))) return true;
-      const expected = coming.get(key) ?? 0;
-      if (expected > 0) {
-        coming.set(key, expected - 1);
-        if (!slow) moving.add(key);
-        return true;
-      }
-      if (starting >= STARTING_AT_ONCE || this.#members.length >= MAX_WORKERS) return true;
-      starting++;
-      this.#grow(job.place, key, job).held = slow;
-      if (!slow && key !== undefined) moving.add(key);
-      return false;
+    const now = performance.now();
+    const seats = this.#members.map((member) => {
+      const { key, held, quickAt, thread } = member;
+      const reserved = now - quickAt < RESERVE_FOR;
+      return { member, key, held, reserved, state: thread.state, taken: thread.jobs.length > 0 };
     });
-    for (const [member, jobs] of offers) {
-      member.usedAt = performance.now();
-      member.idleTime = Number.NaN;
+    const starting = seats.filter(({ state }) => state === "starting").length;
+    const room = Math.min(STARTING_AT_ONCE - starting, MAX_WORKERS - seats.length);
+    const plan = assign(this.#queue.sort(byUrgency), seats, room, (job) => this.#seemsSlow(job));
+    this.#queue = plan.waiting;
+    for (const [{ member }, jobs] of plan.offers) {
+      member.usedAt = now;
+      member.held = jobs.some((job) => this.#seemsSlow(job));
+      if (jobs.some((job) => rankOf(job.paces) === Rank.quick)) member.quickAt = now;
       member.thread.offer(jobs);
     }
+    for (const job of plan.fresh) this.#grow(job.place, job.key, job).held = this.#seemsSlow(job);
+  }
+
+  #seemsSlow(job: Job): boolean {
+    const rank = rankOf(job.paces);
+    return job.slow || rank === Rank.slow || (rank === Rank.unknown && this.#slowStrangers >= 2);
   }
 
   #keyOf(place: Place): string {
@@ -205,7 +187,7 @@ export class Pool implements ThreadOwner<Job> {
     let spare = 0;
     this.#endIdle((other) => other.key !== key && ++spare >= SPARE_WORKERS);
     const thread = new Thread<Job>(this, place, first);
-    const member = { thread, key, since: 0, held: false, idleTime: Number.NaN, usedAt: performance.now() };
+    const member = { thread, key, held: false, usedAt: performance.now(), quickAt: -RESERVE_FOR };
     this.#members.push(member);
     const action = first?.order.action;
     if (action?.kind === "script" && action.memory) capMemory(thread, action.memory);
@@ -228,34 +210,32 @@ export class Pool implements ThreadOwner<Job> {
       watching = true;
       thread.readMessages();
       const [job] = thread.jobs;
-      if (job !== member.job) member.since = now;
-      member.job = job;
+      if (!job) continue;
+      job.seenAt ??= now;
       const loading = Atomics.load(thread.cells, Cell.loading) === 1;
-      if (job && !job.slow && now - member.since >= (loading ? SLOW_TO_LOAD : SLOW_AFTER)) {
+      if (!job.slow && now - job.seenAt >= (loading ? SLOW_TO_LOAD : SLOW_AFTER)) {
+        if (rankOf(job.paces) === Rank.unknown) this.#slowStrangers++;
         job.slow = true;
-        recordPace(job.paces, true);
+        recordSlow(job.paces);
         this.supervisor.send({ type: "busy", id: job.order.id });
       }
-      // Short jobs that mostly wait, on a server say, also go faster on more workers.
-      const idleTime = thread.worker?.performance.eventLoopUtilization().idle ?? 0;
-      const waiting = !loading && idleTime - member.idleTime > TICK * 0.8;
-      member.idleTime = idleTime;
-      member.held = waiting || (job !== undefined && rankOf(job.paces) === Rank.slow);
+      member.held = this.#seemsSlow(job);
       if (member.held) thread.takeBack();
     }
+    if (!watching) {
+      clearInterval(this.#ticker);
+      this.#ticker = undefined;
+    }
     this.dispatch();
-    if (watching) return;
-    clearInterval(this.#ticker);
-    this.#ticker = this.#members.some(({ thread }) => thread.state === "starting")
-      ? setInterval(() => this.#tick(), TICK)
-      : undefined;
   }
 }
 
-/** Quick jobs go first. Of those never seen, the newest do: a lone one must not wait out a burst of slow ones. */
+/** A lone short job must not wait out a burst of long ones, not even the first time: of the unknown, newest first. */
 function byUrgency(a: Job, b: Job): number {
   const rank = rankOf(a.paces);
-  return rank - rankOf(b.paces) || (rank === Rank.unknown ? b.batch - a.batch : a.batch - b.batch);
+  const within =
+    rank === Rank.unknown ? b.batch - a.batch : rank === Rank.slow ? a.paces.task.took - b.paces.task.took : 0;
+  return rank - rankOf(b.paces) || within || a.batch - b.batch;
 }
 
 /** The heap limit misses buffers, so the growth of the whole process is watched too. */

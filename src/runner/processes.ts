@@ -22,6 +22,7 @@ export interface Leader {
 
 interface ProcessInfo extends Leader {
   parent: number;
+  group: number;
   /** Where `ps` is the source, the process group. */
   session: number;
   mark: string;
@@ -50,10 +51,17 @@ function listProcesses(): ProcessInfo[] {
     return readdirSync("/proc").flatMap((name) => {
       const pid = Number(name);
       if (!pid) return [];
-      const [state, parent, , session, ...rest] = statOf(pid);
+      const [state, parent, group, session, ...rest] = statOf(pid);
       if (!Number(session) || state === "Z") return [];
       const mark = markIn(readProc(`${pid}/environ`));
-      return { pid, parent: Number(parent), session: Number(session), started: Number(rest[15]), mark };
+      return {
+        pid,
+        parent: Number(parent),
+        group: Number(group),
+        session: Number(session),
+        started: Number(rest[15]),
+        mark,
+      };
     });
   }
   const options = { encoding: "utf8", env: { LC_ALL: "C" }, maxBuffer: 2 ** 28 } as const;
@@ -61,6 +69,7 @@ function listProcesses(): ProcessInfo[] {
   return [...table.matchAll(/^ *(\d+) +(\d+) +(\d+) +[^Z ]\S* +(.{24})(.*)$/gm)].map((row) => ({
     pid: Number(row[1]),
     parent: Number(row[2]),
+    group: Number(row[3]),
     session: Number(row[3]),
     started: Date.parse(row[4] ?? ""),
     mark: markIn(row[5] ?? ""),
@@ -98,13 +107,13 @@ function snapshot(): ProcessInfo[] {
   return recent;
 }
 
-/** Signals the processes with this mark, these leaders, and all their sessions and descendants. Returns how many. */
-export function signalFamily(mark: string, leaders: Leader[], name: NodeJS.Signals | 0): number {
+/** The live processes with this mark, these leaders or in this group, and all their sessions and descendants. */
+export function familyOf(mark: string, leaders: Leader[], group?: number): ProcessInfo[] {
   const all = snapshot();
   const starts = new Map(leaders.map((leader) => [leader.pid, leader.started]));
   const ownSession = all.find(({ pid }) => pid === process.pid)?.session;
   const family = new Set<number>();
-  const sessions = new Set<number>();
+  const sessions = new Set<number>(group === undefined ? [] : [group]);
   for (let known = -1; known < family.size; ) {
     known = family.size;
     for (const { pid, parent, session, started, mark: found } of all) {
@@ -115,7 +124,12 @@ export function signalFamily(mark: string, leaders: Leader[], name: NodeJS.Signa
       if (session !== ownSession) sessions.add(session);
     }
   }
-  return [...family].filter((pid) => signal(pid, name)).length;
+  return all.filter(({ pid }) => family.has(pid));
+}
+
+/** Returns how many processes got the signal. */
+export function signalFamily(mark: string, leaders: Leader[], name: NodeJS.Signals | 0): number {
+  return familyOf(mark, leaders).filter(({ pid }) => signal(pid, name)).length;
 }
 
 /** Kills a family and waits until it is gone. It gives up on a process that the kernel will not release. */

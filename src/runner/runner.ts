@@ -8,13 +8,31 @@ import { type OutputSink, observeOutput } from "./checkpoints.js";
 import { fileName, type Layout, layoutOf, removeFolder } from "./folders.js";
 import { Masker } from "./mask.js";
 import type { Job, JobObserver, JobPlace, JobResult, Lease, Runner, RunningJob, WorkerInfo } from "./model.js";
-import { isTypeScript, type Outcome, type Place, type Report, type Warmup } from "./protocol.js";
+import {
+  IDLE_LIMIT,
+  isTypeScript,
+  type Order,
+  type Outcome,
+  type Place,
+  type Report,
+  type Warmup,
+} from "./protocol.js";
 import { launchSupervisor, reapEarlier, type SupervisorProcess } from "./supervisor-process.js";
 
 /** A scratch folder from before a crash, which no run came back for, is removed after this long. */
 const STALE_SCRATCH = 30 * DAY;
 const REASON_LIMIT = 1000;
 const CLOSED: Outcome = { status: "interrupted", reason: "the agent stopped" };
+const BURST = 200;
+const REHEARSALS = 3000;
+const EMPTY_JOB: Omit<Order, "id"> = {
+  action: { kind: "inline", code: "return 0" },
+  facts: { task: "", runId: "", scheduledAt: "", scheduledLocal: "", attempt: 0, node: "", commit: "", input: null },
+  hash: "",
+  grace: 0,
+  fenced: false,
+  service: false,
+};
 
 export interface RunnerOptions {
   /** A folder that only this runner uses. */
@@ -58,6 +76,7 @@ class ProcessRunner implements Runner {
   #session: Session | undefined;
   #lease: Lease | undefined;
   #place: Place | undefined;
+  #lastBurst: { version: string; at: number } | undefined;
   #lastId = 0;
   #closed = false;
 
@@ -107,6 +126,7 @@ class ProcessRunner implements Runner {
     // The busiest places first, because only so many workers are kept waiting.
     for (const { files, ...warmup } of [...warmups.values()].sort((a, b) => b.pooled - a.pooled)) {
       this.#session?.link.send({ ...warmup, typescript: [...files] });
+      if (warmup.pooled >= BURST) this.#rehearse(warmup.place);
     }
   }
 
@@ -142,6 +162,15 @@ class ProcessRunner implements Runner {
     clearInterval(this.#cleaner);
     this.#session?.kill();
     while (this.#chores.size > 0) await Promise.all(this.#chores);
+  }
+
+  /** New processes run their first burst at half speed. Empty jobs let the engine compile the path beforehand. */
+  #rehearse(place: Place): void {
+    const last = this.#lastBurst;
+    this.#lastBurst = { version: place.version, at: performance.now() };
+    if (last?.version === place.version && performance.now() - last.at < IDLE_LIMIT) return;
+    for (let left = REHEARSALS; left > 0; left--)
+      this.#session?.link.start(place, { id: ++this.#lastId, ...EMPTY_JOB });
   }
 
   /** Jobs that follow each other in the same place share one object, and so the place is sent once. */

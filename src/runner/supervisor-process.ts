@@ -36,8 +36,16 @@ export function launchSupervisor(workDir: string, receive: (reports: Report[]) =
   const name = `${ownerOf(workDir)}-${process.pid}-${++launched}`;
   const dir = join(layoutOf(workDir).live, name);
   mkdirSync(dir, { recursive: true, mode: 0o700 });
-  // A small young generation and no background threads keep the process, and so each fork of it, cheap.
-  const args = ["--max-semi-space-size=2", "--v8-pool-size=1", SUPERVISOR, workDir, dir];
+  // Small, so that each fork is cheap; and with no optimising compiler, which costs a burst more than it gains.
+  const args = [
+    "--max-semi-space-size=2",
+    "--v8-pool-size=1",
+    "--no-opt",
+    "--always-sparkplug",
+    SUPERVISOR,
+    workDir,
+    dir,
+  ];
   const env = { ...basicsOf(process.env), TMPDIR: process.env.TMPDIR, [MARK]: `${name}/` };
   const child = spawn(process.execPath, args, {
     cwd: "/",

@@ -14,9 +14,14 @@ export const Cell = {
   spawned: 3,
 } as const;
 
-/** What a piece of output adds to `unread`. Tiny pieces count for more than their size. */
-export function weightOf(event: JobEvent): number {
-  return 512 + (event.type === "log" ? event.bytes.length : 0);
+/** A script that prints faster than its log is stored waits once this much is on its way. */
+export const UNREAD_LIMIT = 512 * 1024;
+
+/** What a message adds to `unread`. Tiny ones count for more than their size. */
+export function weightOf(message: FromThread): number {
+  // The worker must wait until the host has opened a pipe, or what it writes there could be lost.
+  if (message.type === "pipe") return UNREAD_LIMIT + 1;
+  return 512 + (message.type === "log" ? message.bytes.length : 0);
 }
 
 /** It comes as `workerData.rota`. */
@@ -40,7 +45,8 @@ export type ToThread =
   { type: "offer"; calls: string } | { type: "abort"; id: number } | { type: "prepare" };
 
 export type FromThread =
-  | JobEvent
+  /** `waited`: the job that ended had left the thread idle for a while. */
+  | (JobEvent & { waited?: boolean })
   /** It waits for an offer. */
   | { type: "idle" }
   /** It takes no more jobs, and must be ended before the current one counts as over. */

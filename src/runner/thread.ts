@@ -35,7 +35,7 @@ export interface ThreadOwner<Job> {
   supervisor: Link<Report, Request>;
   /** It is idle, or gone, or has begun its plain job. */
   changed(): void;
-  finished(job: Job, outcome: Outcome): void;
+  finished(job: Job, outcome: Outcome, waited: boolean): void;
   /** It will not run these after all. */
   returned(jobs: Job[]): void;
 }
@@ -98,7 +98,7 @@ export class Thread<Job extends Work> {
     worker.prependListener("message", (message) => {
       if (!this.#plain) return;
       if (message === "done") this.#outcome ??= { status: "succeeded" };
-      else if (message === "cancelled") this.end(failed("the job cancelled itself"));
+      else if (message === "cancelled" && this.#spent) this.end({ status: "stopped" });
       else this.#note(typeof message === "string" ? message : inspect(message));
     });
   }
@@ -173,21 +173,24 @@ export class Thread<Job extends Work> {
   #receive(message: FromThread): void {
     const { supervisor } = this.#owner;
     if (message.type === "end") {
-      if (!this.#spent) this.#finish(message.outcome);
+      if (!this.#spent) this.#finish(message.outcome, message.waited);
       else this.end(message.outcome);
     } else if (message.type === "idle") this.#becameIdle();
     else if (message.type === "spent") this.#spent = true;
-    else if (message.type === "pipe") {
-      const { id, path } = message;
-      this.#pipe = new PipeReader(path, supervisor, (bytes) => supervisor.send({ type: "log", id, bytes }));
-      rmSync(dirname(path), { recursive: true });
-    } else {
-      supervisor.send(message);
+    else {
+      if (message.type === "pipe") this.#openPipe(message.id, message.path);
+      else supervisor.send(message);
       supervisor.whenClear(() => {
         Atomics.sub(this.cells, Cell.unread, weightOf(message));
         Atomics.notify(this.cells, Cell.unread);
       });
     }
+  }
+
+  #openPipe(id: number, path: string): void {
+    const { supervisor } = this.#owner;
+    this.#pipe = new PipeReader(path, supervisor, (bytes) => supervisor.send({ type: "log", id, bytes }));
+    rmSync(dirname(path), { recursive: true, force: true });
   }
 
   #becameIdle(): void {
@@ -199,11 +202,11 @@ export class Thread<Job extends Work> {
     this.#owner.changed();
   }
 
-  #finish(outcome: Outcome): void {
+  #finish(outcome: Outcome, waited = false): void {
     this.#pipe?.close();
     this.#pipe = undefined;
     const job = this.jobs.shift();
-    if (job) this.#owner.finished(job, outcome);
+    if (job) this.#owner.finished(job, outcome, waited);
   }
 
   #crashed(error: unknown): void {

@@ -1,7 +1,7 @@
 // A thread that fills the cache of transpiled TypeScript. It runs none of the files.
 import { readFileSync } from "node:fs";
 import { workerData } from "node:worker_threads";
-import { typescriptLoader } from "./load.js";
+import { typescriptLoader } from "./typescript.js";
 
 const { files, cache } = workerData as { files: string[]; cache: string };
 

@@ -3,16 +3,16 @@ import Module from "node:module";
 import { workerData } from "node:worker_threads";
 import { Caller } from "./caller.js";
 import { Capture } from "./capture.js";
-import { typescriptLoader } from "./load.js";
 import { isTypeScript } from "./protocol.js";
 import type { ThreadSetup, ToThread } from "./thread-protocol.js";
+import { typescriptLoader } from "./typescript.js";
 
 const setup: ThreadSetup = workerData.rota;
 const values = workerData.with;
 for (const key of Object.keys(workerData)) delete workerData[key];
 
 const capture = new Capture(setup);
-if (setup.preload) typescriptLoader(setup.cache).transform({ source: "let ready: true", ts: true });
+if (setup.preload) typescriptLoader(undefined).transform({ source: "let ready: true", ts: true });
 capture.post({ type: "idle" });
 
 if (setup.plain) {
@@ -21,7 +21,7 @@ if (setup.plain) {
   Object.assign(workerData, { job: { name: task, path, worker: { workerData: values } } }, values);
   process.argv[1] = path;
   capture.begin({ id, task });
-  if (isTypeScript(path)) await typescriptLoader(setup.cache).import(path);
+  if (isTypeScript(path)) void typescriptLoader(setup.cache).import(path);
   else setImmediate(() => Module.runMain(path));
 } else {
   const caller = new Caller(setup, capture);

@@ -1,4 +1,4 @@
-import { existsSync, readdirSync } from "node:fs";
+import { existsSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { inline, isAlive, jobIn, pidsIn, script, setUp } from "./support.js";
@@ -170,6 +170,14 @@ test("warming starts a worker and transpiles, but runs nothing", async () => {
   expect(existsSync(join(dir, "ran"))).toBe(false);
   expect((await finish(script("a.ts"))).output).toBe(1);
   expect(cached()).toHaveLength(2);
+});
+
+test("TypeScript still loads once the cache of its version is gone", async () => {
+  const source = "export default (): number => 1;";
+  const { finish, workDir } = await setUp({ "a.ts": source, "b.ts": source });
+  await finish(script("a.ts"));
+  rmSync(join(workDir, "cache/v1"), { recursive: true });
+  expect(await finish(script("b.ts"))).toMatchObject({ status: "succeeded", log: "" });
 });
 
 const THREADS = 'const { parentPort, workerData } = require("node:worker_threads");';
