@@ -28,6 +28,7 @@ const STARTING_AT_ONCE = Math.max(2, availableParallelism());
 const MAX_WORKERS = 1000;
 /** When a worker is needed for another environment, no more than these stay idle. */
 const SPARE_WORKERS = 12;
+const FILES_PER_TRANSPILER = 200;
 const MEMORY_POLL = 50;
 
 interface Job extends Work {
@@ -99,11 +100,7 @@ export class Pool implements ThreadOwner<Job> {
     const key = this.#keyOf(place);
     const files = typescript.filter((file) => !this.#transpiled.has(file));
     for (const file of files) this.#transpiled.add(file);
-    if (files.length > 0 && this.setup.cache) {
-      // In a thread that then ends, because the transpiler takes much memory.
-      const workerData = { files, cache: this.setup.cache };
-      new Worker(new URL("./transpiler.js", import.meta.url), { workerData }).on("error", () => {});
-    }
+    if (this.setup.cache) transpile(files, this.setup.cache);
     if (pooled === 0) return;
     const spare = this.#members.filter(({ thread }) => thread.state === "idle" || thread.state === "starting");
     const member =
@@ -236,6 +233,16 @@ function byUrgency(a: Job, b: Job): number {
   const within =
     rank === Rank.unknown ? b.batch - a.batch : rank === Rank.slow ? a.paces.task.took - b.paces.task.took : 0;
   return rank - rankOf(b.paces) || within || a.batch - b.batch;
+}
+
+/** In threads that then end, because the transpiler takes much memory. */
+function transpile(all: string[], cache: string): void {
+  const threads = Math.min(2, Math.ceil(all.length / FILES_PER_TRANSPILER));
+  for (let thread = 0; thread < threads; thread++) {
+    // Last first: if the jobs start before this is done, their worker begins at the other end.
+    const files = all.filter((_, at) => at % threads === thread).reverse();
+    new Worker(new URL("./transpiler.js", import.meta.url), { workerData: { files, cache } }).on("error", () => {});
+  }
 }
 
 /** The heap limit misses buffers, so the growth of the whole process is watched too. */

@@ -128,3 +128,19 @@ test.each([
   expect([size, head, tail]).toEqual([1e9 + 8, "head", "tail"]);
   expect(peak).toBeLessThan(300);
 });
+
+test("file handles and files do not pile up", async () => {
+  const { finish, workDir } = await setUp();
+  const supervisor = Number((await finish(run("echo $PPID"))).log);
+  const handles = () => readdirSync(process.platform === "linux" ? `/proc/${supervisor}/fd` : "/dev/fd").length;
+  const files = () => readdirSync(workDir, { recursive: true }).length;
+  const round = async () => {
+    for (let n = 0; n < 50; n++) {
+      await finish(run('echo 1 | tee "$ROTA_OUTPUT"'), { facts: { runId: "r" } });
+      await finish(inline("ctx.log(1)"));
+    }
+    return [handles(), files()];
+  };
+  const first = await round();
+  expect(await round()).toEqual(first);
+});
