@@ -125,12 +125,12 @@ export class ActiveRuns {
   }
 
   stopWhere(
-    test: (attempt: Attempt, lane: string) => boolean,
+    test: (attempt: Attempt) => boolean,
     status: "cancelled" | "interrupted",
     reason: string,
   ): void {
-    for (const { attempt, lane, handle } of this.#running.values())
-      if (test(attempt, lane)) handle.stop(status, reason);
+    for (const { attempt, handle } of this.#running.values())
+      if (test(attempt)) handle.stop(status, reason);
   }
 
   /** Up to `most` results, every journal, and if asked the logs and checkpoints of attempts still running. */

@@ -131,9 +131,10 @@ export class Scheduler {
     return this.#ticking?.checkout.commit;
   }
 
-  /** Resolves once what there is to report has been offered to the database. */
-  flush(): Promise<void> {
-    return this.#loop.run();
+  /** Resolves when no tick that began before now can start a run any more. */
+  async settled(): Promise<void> {
+    const ticking = this.#ticking;
+    while (ticking?.starting && this.#ticking === ticking && this.options.leaseValid()) await sleep(5);
   }
 
   stop(): Promise<void> {

@@ -1,0 +1,60 @@
+// Opens the node's database, and moves a standalone node's history into a new cluster.
+import { existsSync } from "node:fs";
+import { rename } from "node:fs/promises";
+import { setTimeout as sleep } from "node:timers/promises";
+import { messageOf, UserError } from "../base/errors.js";
+import { SECOND } from "../base/time.js";
+import { copyDatabase } from "../store/copy.js";
+import { lockFleet, readFleet } from "../store/fleet.js";
+import { openSqlite } from "../store/sqlite.js";
+import { type Store, transact } from "../store/store.js";
+import type { Parts } from "./parts.js";
+
+const SQLITE_FILE = "rota.db";
+
+/** Keeps trying: an agent that starts before its database, or during an outage, waits for it. */
+async function connect(url: string, { log, stopping }: Parts): Promise<Store> {
+  const { openPostgres } = await import("../store/postgres.js");
+  for (let said = ""; ; await sleep(SECOND / 2, undefined, { signal: stopping })) {
+    try {
+      return await openPostgres(url);
+    } catch (error) {
+      if (error instanceof UserError) throw error;
+      if (said !== messageOf(error)) log.error(`waiting for the database: ${messageOf(error)}`);
+      said = messageOf(error);
+    }
+  }
+}
+
+async function moveUp(file: string, origin: string, store: Store, { log }: Parts): Promise<void> {
+  const old = await openSqlite(file);
+  try {
+    const own = (await readFleet(old)).origin === origin;
+    const copied = await transact(store, async (tx) => {
+      if ((await lockFleet(tx)).origin !== null || !own) return false;
+      await copyDatabase(old, tx);
+      return true;
+    });
+    if (copied) log.info("moved this node's history into the database");
+    else log.warn(`this node's own history was not moved into the database. It stays in ${file}.standalone`);
+  } finally {
+    await old.close();
+  }
+  await rename(file, `${file}.standalone`);
+}
+
+/** `origin` is the fleet that this agent follows. */
+export async function openStore(parts: Parts, origin: string): Promise<Store> {
+  const { options, state } = parts;
+  const file = state.path(SQLITE_FILE);
+  const clustered = options.database !== undefined;
+  if (!clustered && state.remembered.clustered && !options.rebind) {
+    throw new UserError(
+      `the state folder ${state.dir} belongs to a node of a cluster. Alone, it would fire that fleet's tasks a second ` +
+        "time. Give it --database, or start once with --rebind to take it out of the cluster.",
+    );
+  }
+  const store = options.database === undefined ? await openSqlite(file) : await connect(options.database, parts);
+  if (clustered && existsSync(file)) await moveUp(file, origin, store, parts);
+  return store;
+}

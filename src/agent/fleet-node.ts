@@ -1,0 +1,167 @@
+// A node that fires tasks. Standalone, it is a fleet of one.
+import { randomUUID } from "node:crypto";
+import type { FleetContext } from "../api/context.js";
+import type { Checkout } from "../attempt/model.js";
+import { DEFAULT_SETTINGS } from "../config/defaults.js";
+import { adopt } from "../cluster/adopt.js";
+import { Clock } from "../cluster/clock.js";
+import { Heartbeat, type OwnState } from "../cluster/heartbeat.js";
+import { bindFleet, claimName, type Identity } from "../cluster/join.js";
+import { storable } from "../store/batch.js";
+import { addAudit, readFleet } from "../store/fleet.js";
+import type { Store } from "../store/store.js";
+import { runsOnNodes } from "../store/unfinished.js";
+import { openStore } from "./database.js";
+import { Engine } from "./engine.js";
+import { FleetOperations } from "./operations.js";
+import type { Node, Parts } from "./parts.js";
+
+export class FleetNode implements Node {
+  context: FleetContext | undefined;
+  readonly #clock = new Clock();
+  readonly #incarnation = randomUUID();
+  #joined: { store: Store; heartbeat: Heartbeat; engine: Engine } | undefined;
+  #store: Store | undefined;
+  #live: { checkout: Checkout; generation: number } | undefined;
+  #before: { commit: string | null; generation: number } | undefined;
+  #state: OwnState["state"] = "up";
+  #noticed = 0;
+
+  constructor(private readonly parts: Parts) {}
+
+  get #own() {
+    if (!this.#joined) throw new Error("the node has not joined");
+    return this.#joined;
+  }
+
+  async join(identity: Identity, url: string): Promise<void> {
+    const { options, state, log, version, executor, follower } = this.parts;
+    const { now } = this.#clock;
+    const store = await openStore(this.parts, JSON.stringify(identity));
+    this.#store = store;
+    await bindFleet(store, identity, options.rebind);
+    await state.remember({ clustered: store.shared });
+    const self = { name: options.node, incarnation: this.#incarnation };
+    const labels = JSON.stringify({ ...options.labels, node: options.node });
+    const { lease } = DEFAULT_SETTINGS.cluster;
+    this.#before = await claimName(store, { ...self, stateId: state.remembered.id, labels, url, version, lease }, log);
+
+    const heartbeat = new Heartbeat({
+      ...self,
+      store,
+      log,
+      clock: this.#clock,
+      own: () => ({
+        state: this.#state,
+        commit: this.#live?.checkout.commit ?? null,
+        generation: this.#live?.generation ?? 0,
+        lease: this.#live?.checkout.revision.settings.cluster.lease ?? lease,
+        rejected: follower.rejected && JSON.stringify(follower.rejected),
+        trouble: follower.trouble && JSON.stringify(follower.trouble),
+      }),
+      minNodes: () => this.#live?.checkout.revision.settings.cluster.minNodes,
+      onLease: (renewed) => executor.renewLease(renewed),
+      onBeat: (news) => {
+        engine.onBeat(news);
+        const { generation } = heartbeat.view;
+        // Another node has found a commit.
+        if (generation > Math.max(this.#noticed, this.#live?.generation ?? 0)) void follower.poll();
+        this.#noticed = generation;
+      },
+      onEvicted: this.parts.fail,
+    });
+    const engine: Engine = new Engine(this.parts, store, heartbeat, { node: self.name, incarnation: self.incarnation }, now);
+    this.#joined = { store, heartbeat, engine };
+    await heartbeat.beat();
+
+    const view = () => heartbeat.view;
+    const operations = new FleetOperations({
+      store,
+      now,
+      view,
+      reach: engine.reach,
+      live: () => this.#live?.checkout,
+      wake: (lanes) => engine.scheduler.wake(lanes),
+      refresh: () => heartbeat.beat(),
+    });
+    this.context = {
+      store,
+      operations,
+      now,
+      view,
+      outage: () => heartbeat.outage,
+      placement: (task) => engine.placement(task),
+      onAttempt: (listener) => void engine.listeners.push(listener),
+    };
+  }
+
+  begin(): Promise<void> {
+    return this.#own.engine.begin();
+  }
+
+  healthy(): boolean {
+    return this.#joined?.heartbeat.outage === null && this.#joined.engine.working;
+  }
+
+  fleetRevision() {
+    return readFleet(this.#own.store);
+  }
+
+  async apply(checkout: Checkout, seen?: number): Promise<boolean> {
+    const generation = await adopt(this.#own.store, { ...checkout, seen }, this.#clock.now);
+    if (generation !== undefined) await this.#goLive(checkout, generation);
+    return generation !== undefined;
+  }
+
+  async resume(checkout: Checkout): Promise<void> {
+    if (await this.apply(checkout)) return;
+    await this.#goLive(checkout, this.#before?.commit === checkout.commit ? this.#before.generation : 0);
+  }
+
+  async #goLive(checkout: Checkout, generation: number): Promise<void> {
+    this.#live = { checkout, generation };
+    this.#own.engine.goLive(checkout, generation);
+    await this.#own.heartbeat.beat();
+  }
+
+  async record(kind: "applied" | "rejected", commit: string, errors?: string[]): Promise<void> {
+    const detail = storable(JSON.stringify({ info: await this.parts.source.describe(commit), errors }));
+    await addAudit(this.#own.store, [{ at: this.#clock.now(), kind, node: this.parts.options.node, commit, detail }]);
+  }
+
+  async commitsInUse(): Promise<string[]> {
+    const { node } = this.parts.options;
+    const { store, engine } = this.#own;
+    // The database also knows of groups that await their rollback.
+    const held = engine.commits();
+    const recorded = (await runsOnNodes(store, [node])).filter((run) => run.node === node);
+    return [...held, ...recorded.flatMap(({ commit }) => commit ?? []), ...engine.commits()];
+  }
+
+  onNews(): void {
+    void this.#own.heartbeat.beat();
+  }
+
+  async drain(): Promise<void> {
+    if (!this.#joined) return;
+    this.#state = "stopping";
+    const drained = this.#joined.engine.drain();
+    void this.#joined.heartbeat.beat();
+    await drained;
+  }
+
+  interrupt(reason: string): void {
+    this.#joined?.engine.interrupt(reason);
+  }
+
+  async close(): Promise<void> {
+    if (this.#joined) {
+      const { engine, heartbeat } = this.#joined;
+      const allStored = await engine.close();
+      if (allStored) this.#state = "stopped";
+      if (!heartbeat.outage) await heartbeat.beat();
+      await heartbeat.stop();
+    }
+    await this.#store?.close();
+  }
+}

@@ -1,0 +1,70 @@
+// The state folder: its lock, and what the node remembers apart from any database.
+import { randomBytes, randomUUID } from "node:crypto";
+import { closeSync, existsSync, mkdirSync, openSync, readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import Database from "better-sqlite3";
+import { writeDurably } from "../base/durable.js";
+import { messageOf, UserError } from "../base/errors.js";
+
+export interface Remembered {
+  id: string;
+  /** The local operator token. */
+  token: string;
+  /** It has run as part of a cluster, so running alone would fire that fleet's tasks a second time. */
+  clustered?: boolean;
+  /** The last good commit, and the fleet that it is of. */
+  live?: { commit: string; identity: string };
+}
+
+/** SQLite's file lock is the operating system's: it goes with the process, however that ends. */
+function lock(dir: string): Database.Database {
+  const file = join(dir, "lock");
+  if (!existsSync(file)) closeSync(openSync(file, "a", 0o600));
+  const holder = new Database(file, { timeout: 1000 });
+  try {
+    holder.pragma("journal_mode = MEMORY");
+    return holder.exec("begin exclusive");
+  } catch (error) {
+    holder.close();
+    if ((error as { code?: string }).code !== "SQLITE_BUSY") throw error;
+    throw new UserError(`another agent is using the state folder ${dir}. Stop it, or choose another with --state-dir.`);
+  }
+}
+
+export class StateDir {
+  private constructor(
+    readonly dir: string,
+    public remembered: Remembered,
+    private readonly holder: Database.Database,
+  ) {}
+
+  static async open(dir: string): Promise<StateDir> {
+    try {
+      mkdirSync(dirname(dir), { recursive: true });
+      // Tasks that run as another user must be able to reach the checkouts. Everything else in here is private.
+      mkdirSync(dir, { recursive: true, mode: 0o711 });
+      const holder = lock(dir);
+      const file = join(dir, "node.json");
+      if (existsSync(file)) return new StateDir(dir, JSON.parse(readFileSync(file, "utf8")), holder);
+      const state = new StateDir(dir, { id: randomUUID(), token: randomBytes(32).toString("base64url") }, holder);
+      await state.remember({});
+      return state;
+    } catch (error) {
+      throw error instanceof UserError ? error : new UserError(`cannot use the state folder ${dir}: ${messageOf(error)}`);
+    }
+  }
+
+  path(name: string): string {
+    return join(this.dir, name);
+  }
+
+  async remember(change: Partial<Remembered>): Promise<void> {
+    const next = { ...this.remembered, ...change };
+    await writeDurably(this.path("node.json"), JSON.stringify(next));
+    this.remembered = next;
+  }
+
+  close(): void {
+    this.holder.close();
+  }
+}

@@ -1,0 +1,27 @@
+// The agent's own log: lines for people at a terminal, JSON everywhere else.
+import type { Log } from "../base/log.js";
+import { plain } from "./terminal.js";
+
+/** Rather than wait for a reader that has stopped, or hold on to ever more, the log drops lines. */
+const MOST_UNWRITTEN = 16 * 2 ** 20;
+
+export function printLines(prefix: string, text: string): void {
+  const lines = text.trimEnd().split(/\r?\n/);
+  const time = new Date().toTimeString().slice(0, 8);
+  console.log(lines.map((line) => `${time} ${prefix}${plain(line)}`).join("\n"));
+}
+
+export function terminalLog(): Log {
+  const level = (prefix: string) => (message: string, fields?: { reason?: string }) =>
+    printLines(prefix, fields?.reason ? `${message}: ${fields.reason}` : message);
+  return { info: level(""), warn: level("warning: "), error: level("error: ") };
+}
+
+export async function jsonLog(): Promise<Log> {
+  const { default: pino } = await import("pino");
+  const destination = pino.destination({ sync: false, maxLength: MOST_UNWRITTEN }).on("error", () => {});
+  const formatters = { level: (level: string) => ({ level }) };
+  const logger = pino({ base: null, timestamp: pino.stdTimeFunctions.isoTime, formatters }, destination);
+  const level = (name: keyof Log) => (message: string, fields?: object) => logger[name](fields ?? {}, message);
+  return { info: level("info"), warn: level("warn"), error: level("error") };
+}

@@ -1,0 +1,41 @@
+// `rota agent` and `rota dev`: an agent in the foreground, stopped by signals.
+import { runAgent, type Surroundings } from "../agent/agent.js";
+import type { AgentOptions } from "../agent/options.js";
+import { UserError } from "../base/errors.js";
+import { type AgentFlags, agentOptions, type CommonFlags, devOptions } from "./agent-flags.js";
+import { jsonLog, printLines, terminalLog } from "./agent-log.js";
+
+async function run(options: AgentOptions, version: string, readable: boolean, echo?: Surroundings["echo"]) {
+  const log = readable ? terminalLog() : await jsonLog();
+  const [stop, stopRuns] = [new AbortController(), new AbortController()];
+  let first = 0;
+  const onSignal = (): void => {
+    if (!stop.signal.aborted) log.info("stopping");
+    first ||= performance.now();
+    // Under npm or a shell script, one Ctrl-C can arrive twice: from the terminal, and passed on by the parent.
+    if (performance.now() - first > 100) stopRuns.abort();
+    stop.abort();
+  };
+  for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, onSignal);
+  // A link that signs one in is for the person who is looking, not for a log collector.
+  const onListening = (link: string): void =>
+    log.info(readable ? `dashboard: ${link}` : "`rota dashboard` prints a link that signs you in to the dashboard");
+
+  try {
+    await runAgent(options, { version, log, echo, stop: stop.signal, stopRuns: stopRuns.signal, onListening });
+    log.info("stopped");
+  } catch (error) {
+    console.error(error instanceof UserError ? `rota: ${error.message}` : error);
+    process.exitCode = 1;
+  }
+  // What is still open belongs to a start that was broken off, such as a connection that nobody answers.
+  process.exit();
+}
+
+export function agent(flags: AgentFlags, version: string): Promise<void> {
+  return run(agentOptions(flags), version, process.stdout.isTTY);
+}
+
+export function dev(flags: CommonFlags & { dir: string }, version: string): Promise<void> {
+  return run(devOptions(flags), version, true, (task, bytes) => printLines(`${task} | `, Buffer.from(bytes).toString()));
+}
