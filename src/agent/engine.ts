@@ -89,7 +89,8 @@ export class Engine {
         if (this.#interrupted) this.interrupt(this.#interrupted);
       },
       onFailure: () => {
-        const giveUp = (attempt: Attempt): boolean => this.#interrupted !== undefined || (attempt.fenced && !heartbeat.leaseValid());
+        const giveUp = (attempt: Attempt): boolean =>
+          this.#interrupted !== undefined || (attempt.fenced && !heartbeat.leaseValid());
         active.refuseJournals(giveUp, "the database cannot be reached");
       },
     });

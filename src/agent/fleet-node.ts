@@ -2,11 +2,11 @@
 import { randomUUID } from "node:crypto";
 import type { FleetContext } from "../api/context.js";
 import type { Checkout } from "../attempt/model.js";
-import { DEFAULT_SETTINGS } from "../config/defaults.js";
 import { adopt } from "../cluster/adopt.js";
 import { Clock } from "../cluster/clock.js";
 import { Heartbeat, type OwnState } from "../cluster/heartbeat.js";
 import { bindFleet, claimName, type Identity } from "../cluster/join.js";
+import { DEFAULT_SETTINGS } from "../config/defaults.js";
 import { storable } from "../store/batch.js";
 import { addAudit, readFleet } from "../store/fleet.js";
 import type { Store } from "../store/store.js";
@@ -70,7 +70,13 @@ export class FleetNode implements Node {
       },
       onEvicted: this.parts.fail,
     });
-    const engine: Engine = new Engine(this.parts, store, heartbeat, { node: self.name, incarnation: self.incarnation }, now);
+    const engine: Engine = new Engine(
+      this.parts,
+      store,
+      heartbeat,
+      { node: self.name, incarnation: self.incarnation },
+      now,
+    );
     this.#joined = { store, heartbeat, engine };
     await heartbeat.beat();
 

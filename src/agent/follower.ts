@@ -137,7 +137,8 @@ export class Follower {
   async #follow(role: Role): Promise<boolean> {
     const fleet = await role.fleetRevision();
     const head = await this.fetch();
-    for (const commit of this.#setbacks.keys()) if (commit !== head && commit !== fleet.commit) this.#setbacks.delete(commit);
+    for (const commit of this.#setbacks.keys())
+      if (commit !== head && commit !== fleet.commit) this.#setbacks.delete(commit);
     let failure: unknown;
     if (head !== undefined) {
       try {
@@ -195,7 +196,8 @@ export class Follower {
       return await builder.build(commit, AbortSignal.any([overtaken.signal, this.#closing.signal]));
     } catch (error) {
       const count = (setback?.count ?? 0) + 1;
-      const wait = error instanceof InvalidCommit ? Number.POSITIVE_INFINITY : Math.min(SECOND * 2 ** count, 5 * MINUTE);
+      const wait =
+        error instanceof InvalidCommit ? Number.POSITIVE_INFINITY : Math.min(SECOND * 2 ** count, 5 * MINUTE);
       this.#setbacks.set(commit, { error, count, retryAt: monotonic() + wait });
       throw error;
     } finally {

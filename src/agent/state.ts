@@ -50,7 +50,9 @@ export class StateDir {
       await state.remember({});
       return state;
     } catch (error) {
-      throw error instanceof UserError ? error : new UserError(`cannot use the state folder ${dir}: ${messageOf(error)}`);
+      throw error instanceof UserError
+        ? error
+        : new UserError(`cannot use the state folder ${dir}: ${messageOf(error)}`);
     }
   }
 

@@ -63,7 +63,10 @@ function labelsOf(flags: string[]): Record<string, string> {
 
 function common(flags: CommonFlags) {
   const node = flags.node || hostname();
-  demand(NAME.test(node), `the node name "${node}" may hold only letters, digits, ".", "_" and "-". Set it with --node.`);
+  demand(
+    NAME.test(node),
+    `the node name "${node}" may hold only letters, digits, ".", "_" and "-". Set it with --node.`,
+  );
   demand(/^[1-9]\d*$/.test(flags.concurrency), `--concurrency "${flags.concurrency}" should be a whole number above 0`);
   const [, host, port] = /^(?:\[?(.*?)\]?:)?(\d+)$/.exec(flags.listen) ?? [];
   demand(Number(port) < 2 ** 16, `--listen "${flags.listen}" should be host:port, such as 127.0.0.1:7070`);
@@ -116,6 +119,9 @@ export function devOptions(flags: CommonFlags & { dir: string }): AgentOptions {
   const { dir } = flags;
   demand(existsSync(dir), `there is no folder ${dir}`);
   const stateDir = resolve(flags.stateDir || devStateDir(dir));
-  demand(!existsSync(join(stateDir, "git")), `${stateDir} is a real agent's state folder, which rota dev never touches`);
+  demand(
+    !existsSync(join(stateDir, "git")),
+    `${stateDir} is a real agent's state folder, which rota dev never touches`,
+  );
   return { ...common(flags), source: { dir }, stateDir, poll: 10 * SECOND, mode: "standalone", rebind: true };
 }

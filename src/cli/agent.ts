@@ -37,5 +37,7 @@ export function agent(flags: AgentFlags, version: string): Promise<void> {
 }
 
 export function dev(flags: CommonFlags & { dir: string }, version: string): Promise<void> {
-  return run(devOptions(flags), version, true, (task, bytes) => printLines(`${task} | `, Buffer.from(bytes).toString()));
+  return run(devOptions(flags), version, true, (task, bytes) =>
+    printLines(`${task} | `, Buffer.from(bytes).toString()),
+  );
 }

@@ -124,13 +124,8 @@ export class ActiveRuns {
     this.#running.get(attemptKey(runId, attempt))?.handle.stop("cancelled", reason);
   }
 
-  stopWhere(
-    test: (attempt: Attempt) => boolean,
-    status: "cancelled" | "interrupted",
-    reason: string,
-  ): void {
-    for (const { attempt, handle } of this.#running.values())
-      if (test(attempt)) handle.stop(status, reason);
+  stopWhere(test: (attempt: Attempt) => boolean, status: "cancelled" | "interrupted", reason: string): void {
+    for (const { attempt, handle } of this.#running.values()) if (test(attempt)) handle.stop(status, reason);
   }
 
   /** Up to `most` results, every journal, and if asked the logs and checkpoints of attempts still running. */

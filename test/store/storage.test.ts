@@ -1,0 +1,193 @@
+// One suite for both databases.
+import { join } from "node:path";
+import { sql } from "kysely";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { adopt } from "../../src/cluster/adopt.js";
+import { fold } from "../../src/runs/history.js";
+import { openLedger, saveLedger } from "../../src/runs/ledger-store.js";
+import { tick } from "../../src/scheduler/tick.js";
+import { insertMany, updateMany } from "../../src/store/batch.js";
+import { copyDatabase } from "../../src/store/copy.js";
+import { deleteOldestLogs, logBytes, writeLogs } from "../../src/store/logs.js";
+import { migrate } from "../../src/store/migrate.js";
+import { openPostgres } from "../../src/store/postgres.js";
+import { openSqlite } from "../../src/store/sqlite.js";
+import { transact } from "../../src/store/store.js";
+import { revisionOf, T0 } from "../runs/lane.js";
+import { tempDir } from "../support/files.js";
+import { startPostgres } from "../support/postgres.js";
+
+let postgres;
+beforeAll(async () => {
+  postgres = await startPostgres();
+});
+afterAll(() => postgres.remove());
+
+async function open(kind) {
+  const store = await (kind === "sqlite" ? openSqlite(join(tempDir(), "db")) : openPostgres(await postgres.createDatabase()));
+  onTestFinished(() => store.close());
+  return store;
+}
+
+const all = (store, table) => store.db.selectFrom(table).selectAll().execute();
+const runs = (store) => store.db.selectFrom("runs").selectAll().orderBy("seq").execute();
+const EVERY = "run: 'true'\ntriggers: [{every: 1s}]\n";
+
+/** Adopts a revision at T0 + `ms`, and returns a way to tick on it. */
+async function deploy(store, files, generation = 1, ms = 0) {
+  const revision = await revisionOf(files);
+  const commit = `commit-${generation}`;
+  expect(await adopt(store, { commit, revision, seen: generation - 1 }, () => T0 + ms)).toBe(generation);
+  const lanes = new Map([...revision.tasks.values()].map((task) => [`${task.name}/`, task]));
+  const reach = { served: () => true, expected: () => true };
+  const duty = { checkout: { commit, revision }, generation, lanes, starting: true, liveNodes: ["a", "b"], ...reach };
+  return (at, { node = "a", ...more } = {}) => {
+    const idle = { startup: new Set(), queues: [], reports: [], keepLogs: true, room: 1e6 };
+    const work = { self: { node, incarnation: node }, duty, lanes: [...lanes.keys()], now: () => T0 + at, ...idle };
+    return transact(store, (tx) => tick(tx, { ...work, ...more }));
+  };
+}
+
+const ended = (run, status) => ({
+  ...{ runId: run.id, lane: `${run.task}/`, attempt: run.attempt, incarnation: run.incarnation },
+  ...{ chunks: [], logSize: 0, ended: { result: { status }, at: T0 } },
+});
+
+describe.each(["sqlite", "postgres"])("%s", (kind) => {
+  test("a batch of any size and any text goes in whole", async () => {
+    const store = await open(kind);
+    const texts = ["nul \0", "half \ud83d", "'\"\\ $1 ?", "007", "[1]", "😀"];
+    const rows = Array.from({ length: 20_000 }, (_, n) => ({ task: `t${n}`, actor: texts[n % 6], at: 2 ** 50, until: 1 }));
+    expect(await insertMany(store, "pauses", [...rows, rows[0]], "task")).toHaveLength(20_000);
+    await updateMany(store, "pauses", "task", [{ task: "t0", until: null }, { task: "t1", reason: "why" }]);
+    const found = new Map((await all(store, "pauses")).map((row) => [row.task, row]));
+    expect(texts.map((_, n) => found.get(`t${n}`).actor)).toEqual(["nul \ufffd", "half \ufffd", ...texts.slice(2)]);
+    expect([found.get("t0").until, found.get("t1")]).toMatchObject([null, { reason: "why", at: 2 ** 50, until: 1 }]);
+  });
+
+  test("nodes that claim the same firings at once start each of them once", async () => {
+    const store = await open(kind);
+    const files = Object.fromEntries(Array.from({ length: 50 }, (_, n) => [`tasks.d/t${n}.yaml`, `${EVERY}overlap: allow`]));
+    const tickAt = await deploy(store, files);
+    const outcomes = await Promise.all(["a", "b", "c", "d"].map((node) => tickAt(1000, { node })));
+    expect(outcomes.flatMap(({ claims }) => claims.started)).toHaveLength(50);
+    expect(await runs(store)).toHaveLength(50);
+  });
+
+  test("a firing that has a record is not started again, even if the cursor is turned back", async () => {
+    const store = await open(kind);
+    const tickAt = await deploy(store, { "tasks.d/job.yaml": EVERY });
+    const [run] = (await tickAt(1000)).claims.started;
+    await tickAt(1100, { reports: [ended(run, "succeeded")] });
+    await store.db.updateTable("lanes").set({ cursor: T0 }).execute();
+    const { claims, ledger } = await tickAt(1200);
+    expect(claims.started.filter(({ id }) => ledger.runs.has(id))).toEqual([]);
+    expect(await runs(store)).toMatchObject([{ status: "succeeded" }]);
+  });
+
+  test("a node that lags starts no task that the newer commit changed or removed", async () => {
+    const store = await open(kind);
+    const before = { "tasks.d/same.yaml": EVERY, "tasks.d/edited.yaml": EVERY, "tasks.d/removed.yaml": EVERY };
+    const lagging = await deploy(store, before);
+    await deploy(store, { "tasks.d/same.yaml": EVERY, "tasks.d/edited.yaml": `${EVERY}timeout: 1m` }, 2);
+    expect((await lagging(1000)).claims.started.map(({ task }) => task)).toEqual(["same"]);
+  });
+
+  test("a fetch that began before the fleet moved cannot move it back", async () => {
+    const store = await open(kind);
+    await deploy(store, { "tasks.d/job.yaml": EVERY });
+    await deploy(store, { "tasks.d/job.yaml": EVERY }, 2);
+    const old = { commit: "commit-1", revision: await revisionOf({ "tasks.d/job.yaml": EVERY }) };
+    expect(await adopt(store, { ...old, seen: 1 }, () => T0)).toBeUndefined();
+    expect(await adopt(store, { ...old, seen: 2 }, () => T0)).toBe(3);
+  });
+
+  test("an edit, or a revert a week later, fires nothing for the past, and the old time never fires", async () => {
+    const store = await open(kind);
+    const at = (time) => ({ "tasks.d/job.yaml": `run: 'true'\ntriggers: [{daily: {at: '${time}'}}]` });
+    const hours = (count) => count * 3600_000;
+    await deploy(store, at("11:30"));
+    const edited = await deploy(store, at("11:00"), 2, hours(11.25));
+    await edited(hours(12));
+    await deploy(store, { "tasks.d/other.yaml": "run: 'true'" }, 3, hours(13));
+    const reverted = await deploy(store, at("11:00"), 4, hours(7 * 24 + 12));
+    await reverted(hours(7 * 24 + 13));
+    expect(await runs(store)).toEqual([]);
+  });
+
+  test("firings that were overdue when their task was removed are recorded", async () => {
+    const store = await open(kind);
+    await deploy(store, { "tasks.d/job.yaml": EVERY });
+    await deploy(store, { "tasks.d/other.yaml": "run: 'true'" }, 2, 60_000);
+    expect(await runs(store)).toMatchObject([{ task: "job", status: "missed", count: 60 }]);
+  });
+
+  test("a late result replaces interrupted, but never a retry", async () => {
+    const store = await open(kind);
+    const tickAt = await deploy(store, { "tasks.d/once.yaml": EVERY, "tasks.d/again.yaml": `${EVERY}retry: {attempts: 2, delay: 1ms}` });
+    const late = (await tickAt(1000)).claims.started.map((run) => ended(run, "succeeded"));
+    await tickAt(1100, { node: "b", sweep: { expired: new Map(), holds: () => false } });
+    await tickAt(1200, { node: "b" });
+    await tickAt(1300, { reports: late });
+    const found = Object.fromEntries((await runs(store)).map((run) => [run.task, [run.status, run.node, run.attempt]]));
+    expect(found).toEqual({ once: ["succeeded", "a", 1], again: ["running", "b", 2] });
+  });
+
+  test("a queue is first in, first out across nodes", async () => {
+    const store = await open(kind);
+    const files = Object.fromEntries(["x", "y", "z"].map((name) => [`tasks.d/${name}.yaml`, `${EVERY}queue: line`]));
+    const tickAt = await deploy(store, { ...files, "rota.yaml": "queues: {line: {concurrency: 1}}" });
+    const [first] = (await tickAt(1000, { lanes: ["z/"] })).claims.started;
+    await tickAt(1001, { node: "b", lanes: ["y/"] });
+    await tickAt(1002, { lanes: ["x/"] });
+    expect((await tickAt(1003, { lanes: ["x/"], reports: [ended(first, "succeeded")] })).claims.started).toEqual([]);
+    expect((await tickAt(1004, { node: "b", lanes: ["y/"] })).claims.started).toMatchObject([{ task: "y" }]);
+  });
+
+  test("old successes fold into counts, and failures stay", async () => {
+    const store = await open(kind);
+    await deploy(store, { "tasks.d/job.yaml": EVERY });
+    await transact(store, async (tx) => {
+      const ledger = await openLedger(tx, { tasks: ["job"] }, () => T0);
+      for (let n = 0; n < 1000; n++) {
+        const status = n % 100 === 7 ? "failed" : "succeeded";
+        ledger.add(ledger.lanes.get("job/"), { trigger: "every", scheduledAt: T0 + n * 1000, key: "", status, open: 0 });
+      }
+      await saveLedger(tx, ledger);
+      await fold(tx, "job");
+    });
+    const left = await runs(store);
+    expect(left).toHaveLength(200 + 8 + 1);
+    expect(left[0]).toMatchObject({ count: 792, scheduledAt: T0, lastScheduledAt: T0 + 799_000 });
+    expect(left.filter(({ status }) => status === "failed")).toHaveLength(10);
+  });
+
+  test("logs are bytes, are counted once, and go oldest first", async () => {
+    const store = await open(kind);
+    const chunks = ["old", "new"].map((runId) => ({ runId, position: 0, data: Buffer.from([0, 255, 10]) }));
+    for (const node of ["a", "b"]) await writeLogs(store, node, chunks, []);
+    expect(await logBytes(store)).toBe(6);
+    await deleteOldestLogs(store, 1);
+    expect([await logBytes(store), await all(store, "logs")]).toMatchObject([3, [chunks[1]]]);
+  });
+
+  test("a database that a newer release has extended opens, and one that it has changed is refused", async () => {
+    const store = await open(kind);
+    await sql`insert into migrations values (98, 1)`.execute(store.db);
+    await migrate(store);
+    await sql`insert into migrations values (99, 99)`.execute(store.db);
+    await expect(migrate(store)).rejects.toThrow("Upgrade Rota");
+  });
+});
+
+test("a copy from SQLite holds the same rows, and goes on from there", async () => {
+  const [sqlite, shared] = [await open("sqlite"), await open("postgres")];
+  await (await deploy(sqlite, { "tasks.d/job.yaml": EVERY }))(5000);
+  await writeLogs(sqlite, "a", [{ runId: "run", position: 0, data: Buffer.from([0, 1]) }], []);
+  await transact(shared, (tx) => copyDatabase(sqlite, tx));
+  for (const table of ["fleet", "tasks", "lanes", "runs", "logs", "logUsage", "audit", "signals"]) {
+    expect(await all(shared, table)).toEqual(await all(sqlite, table));
+  }
+  await (await deploy(shared, { "tasks.d/job.yaml": `${EVERY}overlap: allow` }, 2, 5500))(6000);
+  expect((await runs(shared)).map(({ status }) => status)).toEqual(["missed", "running", "running"]);
+});
