@@ -53,7 +53,10 @@ test("the last checkpoint and the log outlast a crash", async () => {
 
 test("SIGTERM starts nothing new and waits for runs", async () => {
   const { mark, marks, gate, open } = evidence();
-  const tasks = { long: { triggers: ["startup"], run: `${mark("long")}; ${gate()}` }, tick: { triggers: EVERY_SECOND, run: mark("tick") } };
+  const tasks = {
+    long: { triggers: ["startup"], run: `${mark("long")}; ${gate()}` },
+    tick: { triggers: EVERY_SECOND, run: mark("tick") },
+  };
   const repo = makeRepo(taskFiles(tasks));
   const agent = await startAgent(repo);
   await expect.poll(() => marks("long")).toHaveLength(1);
@@ -79,7 +82,9 @@ test.each([["--drain"], ["a second signal"]])("%s stops the runs that are waited
   expect(await agent.exited).toBe(0);
   expect(isAlive(marks("long")[0].pid)).toBe(false);
   const again = await startAgent(repo, { stateDir: agent.stateDir });
-  expect(await again.runs("long")).toMatchObject([{ status: "interrupted", reason: expect.stringContaining("was stopped") }]);
+  expect(await again.runs("long")).toMatchObject([
+    { status: "interrupted", reason: expect.stringContaining("was stopped") },
+  ]);
 });
 
 test("down for a month, a one-second task starts at once, with one missed record", async () => {
@@ -123,7 +128,9 @@ test("after a clock jumps years ahead and returns, tasks fire again and no histo
   await more(() => marks("job"), 2);
   clock.shift(0);
   const returnedAt = Date.now();
-  await expect.poll(() => marks("job").filter(({ at }) => at > returnedAt && at < returnedAt + YEAR).length).toBeGreaterThan(1);
+  await expect
+    .poll(() => marks("job").filter(({ at }) => at > returnedAt && at < returnedAt + YEAR).length)
+    .toBeGreaterThan(1);
   expectOnce(marks("job"));
   expectNoGap((await agent.runs("job")).filter((run) => Date.parse(run.scheduledAt) < returnedAt + YEAR));
   expect(await agent.runs("old")).toHaveLength(12);
@@ -134,7 +141,15 @@ test("on a full disk logs go first, nothing starts unrecorded, and the commit is
   const repo = makeRepo(taskFiles({ job: { triggers: EVERY_SECOND, run: `${mark("job")}; echo said` } }));
   const stateDir = tempDir();
   // The agent gets a small disk of its own, which the test reaches through /proc.
-  const wrap = ["unshare", "--map-root-user", "--mount", "sh", "-c", 'mount -t tmpfs -o size=64m tmpfs "$0" && exec "$@"', stateDir];
+  const wrap = [
+    "unshare",
+    "--map-root-user",
+    "--mount",
+    "sh",
+    "-c",
+    'mount -t tmpfs -o size=64m tmpfs "$0" && exec "$@"',
+    stateDir,
+  ];
   const agent = await startAgent(repo, { stateDir, wrap, seenAt: (pid) => `/proc/${pid}/root${stateDir}` });
   const inside = (command) => execFileSync("sh", ["-c", `${command} 2>/dev/null; true`], { cwd: agent.stateDir });
   const latestLog = async () => {

@@ -11,7 +11,10 @@ const echo = { inline: "return ctx.input" };
 
 test("after follows the final attempt, with its output, its scheduled time and a condition", async () => {
   const tasks = {
-    stock: { retry: { attempts: 2, delay: "10ms" }, inline: "if (ctx.attempt === 1) throw new Error('busy'); return ctx.input" },
+    stock: {
+      retry: { attempts: 2, delay: "10ms" },
+      inline: "if (ctx.attempt === 1) throw new Error('busy'); return ctx.input",
+    },
     order: { triggers: [{ after: { task: "stock", if: "output.quantity < 10" } }], ...echo },
     mourn: { triggers: [{ after: { task: "stock", status: "failed" } }], ...echo },
   };
@@ -28,7 +31,11 @@ test("after follows the final attempt, with its output, its scheduled time and a
 });
 
 test("a join fires once all have succeeded for one scheduled time, across a crash", async () => {
-  const tasks = { a: { inline: "return 1" }, b: { inline: "return 2" }, load: { triggers: [{ after: { task: ["a", "b"] } }], ...echo } };
+  const tasks = {
+    a: { inline: "return 1" },
+    b: { inline: "return 2" },
+    load: { triggers: [{ after: { task: ["a", "b"] } }], ...echo },
+  };
   const repo = makeRepo(taskFiles(tasks));
   const first = await startAgent(repo);
   await first.cli("run", "a", "--wait", "--at", "2026-05-01 08:00");
@@ -43,11 +50,18 @@ test("a join fires once all have succeeded for one scheduled time, across a cras
 test("webhooks wait their turn, survive a crash, run once for each delivery, and are refused past the backlog", async () => {
   const { dir, gate, open } = evidence();
   const triggers = [{ webhook: { secret: "hook" } }];
-  const tasks = { job: { triggers, overlap: "skip", run: `cat $ROTA_INPUT >> ${dir}/seen; echo >> ${dir}/seen; ${gate()}` }, busy: { triggers, run: "sleep 999" } };
+  const tasks = {
+    job: { triggers, overlap: "skip", run: `cat $ROTA_INPUT >> ${dir}/seen; echo >> ${dir}/seen; ${gate()}` },
+    busy: { triggers, run: "sleep 999" },
+  };
   const [repo, env] = [makeRepo(taskFiles(tasks)), { ROTA_SECRET_HOOK: "letmein" }];
   let agent = await startAgent(repo, { env });
   const post = async (task, id) => {
-    const headers = { authorization: "Bearer letmein", "content-type": "application/json", "x-github-delivery": `${id}` };
+    const headers = {
+      authorization: "Bearer letmein",
+      "content-type": "application/json",
+      "x-github-delivery": `${id}`,
+    };
     return (await agent.request(`/hooks/${task}`, { method: "POST", headers, body: `${id}` })).status;
   };
   for (const id of [1, 2, 2, 3]) expect(await post("job", id)).toBeLessThan(300);
@@ -84,7 +98,10 @@ test("watch runs once for each version of a file, counts files already there, an
 
 test("startup fires at each start, and deploy when a commit adds or changes the task", async () => {
   const { mark, marks } = evidence();
-  const tasks = { boot: { triggers: ["startup"], run: mark("boot") }, ship: { triggers: ["deploy"], run: "./ship.sh" } };
+  const tasks = {
+    boot: { triggers: ["startup"], run: mark("boot") },
+    ship: { triggers: ["deploy"], run: "./ship.sh" },
+  };
   const repo = makeRepo({ ...taskFiles(tasks), "ship.sh": `#!/bin/sh\n${mark("ship", "one")}\n` });
   const first = await startAgent(repo);
   await expect.poll(() => [marks("boot").length, marks("ship").length]).toEqual([1, 1]);
@@ -99,7 +116,11 @@ test("startup fires at each start, and deploy when a commit adds or changes the 
 
 test("a retry survives a restart, under the same run id", async () => {
   const { mark, marks } = evidence();
-  const job = { triggers: ["deploy"], retry: { attempts: 2, delay: "4s" }, run: `${mark("job", "$ROTA_RUN_ID")}; [ $ROTA_ATTEMPT = 2 ]` };
+  const job = {
+    triggers: ["deploy"],
+    retry: { attempts: 2, delay: "4s" },
+    run: `${mark("job", "$ROTA_RUN_ID")}; [ $ROTA_ATTEMPT = 2 ]`,
+  };
   const repo = makeRepo(taskFiles({ job }));
   const first = await startAgent(repo);
   await expect.poll(() => first.runs("job")).toMatchObject([{ status: "queued", attempt: 1 }]);
@@ -107,7 +128,10 @@ test("a retry survives a restart, under the same run id", async () => {
   const agent = await startAgent(repo, { stateDir: first.stateDir });
   await expect.poll(() => agent.runs("job")).toMatchObject([{ status: "succeeded", attempt: 2 }]);
   const [{ id }] = await agent.runs("job");
-  expect(marks("job")).toMatchObject([{ attempt: 1, extra: id }, { attempt: 2, extra: id }]);
+  expect(marks("job")).toMatchObject([
+    { attempt: 1, extra: id },
+    { attempt: 2, extra: id },
+  ]);
 });
 
 test.each([
@@ -120,7 +144,9 @@ test.each([
   const agent = await startAgent(repo, { args });
   for (const name of ["c", "a", "b"]) await agent.cli("run", name);
   open();
-  await expect.poll(() => marks("all").map(({ task, extra }) => `${task} ${extra}`)).toEqual(["c in", "c out", "a in", "a out", "b in", "b out"]);
+  await expect
+    .poll(() => marks("all").map(({ task, extra }) => `${task} ${extra}`))
+    .toEqual(["c in", "c out", "a in", "a out", "b in", "b out"]);
 });
 
 test("replace stops the running firing for the new one", async () => {
@@ -134,8 +160,12 @@ test("replace stops the running firing for the new one", async () => {
 
 test("a service is restarted, replaced when its script changes, left alone otherwise, and stopped", async () => {
   const { dir, mark, marks } = evidence();
-  const worker = (version) => `require("node:fs").appendFileSync("${dir}/worker", "${version}\\n"); setInterval(() => {}, 1000);`;
-  const tasks = { daemon: { service: true, run: `${mark("daemon")}; exec sleep 999` }, worker: { service: true, grace: "1s", script: "worker.cjs" } };
+  const worker = (version) =>
+    `require("node:fs").appendFileSync("${dir}/worker", "${version}\\n"); setInterval(() => {}, 1000);`;
+  const tasks = {
+    daemon: { service: true, run: `${mark("daemon")}; exec sleep 999` },
+    worker: { service: true, grace: "1s", script: "worker.cjs" },
+  };
   const repo = makeRepo({ ...taskFiles(tasks), "worker.cjs": worker("one") });
   const agent = await startAgent(repo);
   await expect.poll(() => [marks("daemon").length, linesOf(join(dir, "worker"))]).toEqual([1, ["one"]]);
@@ -158,14 +188,19 @@ test("a service is restarted, replaced when its script changes, left alone other
 
 test("a pause skips firings, survives a restart, and is not caught up; cancel stops a run", async () => {
   const { mark, marks } = evidence();
-  const repo = makeRepo(taskFiles({ job: { triggers: EVERY_SECOND, catchUp: "all", run: mark("job") }, long: { run: "sleep 999" } }));
+  const repo = makeRepo(
+    taskFiles({ job: { triggers: EVERY_SECOND, catchUp: "all", run: mark("job") }, long: { run: "sleep 999" } }),
+  );
   const first = await startAgent(repo);
   await first.cli("pause", "job", "--reason", "migration");
   const pausedAt = Date.now();
   await first.stop("SIGKILL");
   const agent = await startAgent(repo, { stateDir: first.stateDir });
   await expect.poll(async () => (await agent.runs("job"))[0].count).toBeGreaterThan(1);
-  expect((await agent.runs("job"))[0]).toMatchObject({ status: "skipped", reason: expect.stringContaining("migration") });
+  expect((await agent.runs("job"))[0]).toMatchObject({
+    status: "skipped",
+    reason: expect.stringContaining("migration"),
+  });
   const resumedAt = Date.now();
   await agent.cli("resume", "job");
   await more(() => marks("job"));
@@ -183,8 +218,15 @@ test("a secret reaches its task intact and is stored nowhere, and hostile input 
   const hostile = `$(touch ${dir}/pwned) \`touch ${dir}/pwned\` '; <script>\r\n\u001b[2J`;
   const env = { KEY: { secret: "key" }, TEXT: "${{ input.text }}" };
   const tasks = {
-    shell: { env, run: `printf %s "$KEY" > ${dir}/key; printf %s "$TEXT" > ${dir}/text; echo "$KEY"; echo "::checkpoint $KEY"` },
-    script: { env, inline: "console.log(JSON.stringify(process.env.KEY)); if (ctx.input.fail) throw new Error(process.env.KEY); return [process.env.KEY]" },
+    shell: {
+      env,
+      run: `printf %s "$KEY" > ${dir}/key; printf %s "$TEXT" > ${dir}/text; echo "$KEY"; echo "::checkpoint $KEY"`,
+    },
+    script: {
+      env,
+      inline:
+        "console.log(JSON.stringify(process.env.KEY)); if (ctx.input.fail) throw new Error(process.env.KEY); return [process.env.KEY]",
+    },
   };
   const agent = await startAgent(makeRepo(taskFiles(tasks)), { args: ["--secrets-dir", tempDir({ key: secret })] });
   let shown = "";
@@ -195,6 +237,8 @@ test("a secret reaches its task intact and is stored nowhere, and hostile input 
   expect(await statuses(agent, "script")).toEqual(["succeeded", "failed"]);
   expect(readdirSync(dir).map((name) => readFileSync(join(dir, name), "utf8"))).toEqual([secret, hostile]);
   const files = readdirSync(agent.stateDir, { recursive: true }).map((name) => join(agent.stateDir, name));
-  const stored = files.filter((path) => statSync(path, { throwIfNoEntry: false })?.isFile()).map((path) => readFileSync(path, "latin1"));
+  const stored = files
+    .filter((path) => statSync(path, { throwIfNoEntry: false })?.isFile())
+    .map((path) => readFileSync(path, "latin1"));
   expect([shown, agent.output(), ...stored].join()).not.toMatch(/Zq9|p=ss/);
 });

@@ -8,7 +8,9 @@ import { EVERY_SECOND, evidence, expectNoGap, expectOnce, more, taskFiles } from
 
 test("adding, editing and removing take effect, and an untouched task keeps its rhythm", async () => {
   const { mark, marks } = evidence();
-  const repo = makeRepo(taskFiles({ steady: { triggers: EVERY_SECOND, catchUp: "all", overlap: "allow", run: mark("steady") } }));
+  const repo = makeRepo(
+    taskFiles({ steady: { triggers: EVERY_SECOND, catchUp: "all", overlap: "allow", run: mark("steady") } }),
+  );
   const agent = await startAgent(repo);
   await more(() => marks("steady"));
 
@@ -26,7 +28,9 @@ test("adding, editing and removing take effect, and an untouched task keeps its 
   expect((await agent.json("status")).tasks.map(({ name }) => name)).toEqual(["steady"]);
 
   await agent.stop();
-  const times = marks("steady").map(({ at }) => at).sort();
+  const times = marks("steady")
+    .map(({ at }) => at)
+    .sort();
   expect(times).toEqual(times.map((_, index) => times[0] + index * 1000));
 });
 
@@ -97,7 +101,8 @@ test("a run sees its own commit to the end, even if its task is removed, and wha
   await expect.poll(() => agent.runs("job")).toMatchObject([{ status: "succeeded" }]);
   expect((await agent.cli("logs", (await agent.runs("job"))[0].id)).stdout).toBe("first\n");
 
-  const saved = () => readdirSync(join(agent.stateDir, "saved"), { recursive: true }).find((name) => name.endsWith("written.txt"));
+  const saved = () =>
+    readdirSync(join(agent.stateDir, "saved"), { recursive: true }).find((name) => name.endsWith("written.txt"));
   await expect.poll(saved).toBeDefined();
   expect(readFileSync(join(agent.stateDir, "saved", saved()), "utf8")).toBe("precious\n");
   expect((await agent.cli("status")).stdout).toContain(join(agent.stateDir, "saved"));
@@ -129,7 +134,9 @@ test("a prepare that hangs gives way to the commit that mends it", async () => {
 
 test("environments choose tasks and settings, and an agent must name one", async () => {
   const settings = { environments: { staging: { defaults: { env: { TIER: "test" } } }, production: {} } };
-  const repo = makeRepo(taskFiles({ both: { run: "echo $TIER" }, live: { run: "true", environments: ["production"] } }, settings));
+  const repo = makeRepo(
+    taskFiles({ both: { run: "echo $TIER" }, live: { run: "true", environments: ["production"] } }, settings),
+  );
   const staging = await startAgent(repo, { args: ["--environment", "staging"] });
   expect((await staging.json("status")).tasks.map(({ name }) => name)).toEqual(["both"]);
   await staging.cli("run", "both", "--wait");
@@ -166,7 +173,10 @@ test("a start on the wrong repository, once put right, still has the last good c
 
 test("rota dev reloads on save, scripts included, and keeps running through a mistake", async () => {
   const script = (text) => `export default (ctx: any) => ctx.log("${text}");`;
-  const dir = tempDir({ ...taskFiles({ job: { triggers: EVERY_SECOND, script: "job.ts" } }), "job.ts": script("first") });
+  const dir = tempDir({
+    ...taskFiles({ job: { triggers: EVERY_SECOND, script: "job.ts" } }),
+    "job.ts": script("first"),
+  });
   const dev = await startAgent({ dir }, { command: "dev" });
   await expect.poll(dev.output).toContain("job | first");
   writeFiles(dir, { "job.ts": script("second") });

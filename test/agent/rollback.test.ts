@@ -13,7 +13,12 @@ async function crash(killAt, when, keys = {}) {
     const kill = `mkdir ${dir}/killed 2>/dev/null && kill -9 $(cat ${dir}/pid) && ${when === "during" ? "sleep 999" : "true"} || true`;
     return `echo ${name} $(cat version) >> ${dir}/done; ${name === killAt ? kill : "true"}`;
   };
-  const step = (name) => ({ name, run: action(name), rollbackPartial: true, rollback: { run: action(`undo-${name}`) } });
+  const step = (name) => ({
+    name,
+    run: action(name),
+    rollbackPartial: true,
+    rollback: { run: action(`undo-${name}`) },
+  });
   const steps = [step("a"), step("b"), step("c")];
   if (killAt.startsWith("undo")) steps[2].run += "; [ $ROTA_ATTEMPT = 2 ]";
   const repo = makeRepo({ ...taskFiles({ job: { steps, ...keys } }), version: "old" });
@@ -49,7 +54,10 @@ test("a retry starts again from the first step, after the rollback", async () =>
 });
 
 test("a failed rollback holds the task and its retries until an operator resumes it", async () => {
-  const steps = [{ name: "a", run: "true", rollback: { run: "false" } }, { name: "b", run: "[ $ROTA_ATTEMPT = 2 ]" }];
+  const steps = [
+    { name: "a", run: "true", rollback: { run: "false" } },
+    { name: "b", run: "[ $ROTA_ATTEMPT = 2 ]" },
+  ];
   const repo = makeRepo(taskFiles({ job: { steps, triggers: ["deploy"], retry: { attempts: 2, delay: "10ms" } } }));
   const first = await startAgent(repo);
   await expect.poll(() => first.runs("job")).toMatchObject([{ status: "failed", rollback: "failed", attempt: 1 }]);

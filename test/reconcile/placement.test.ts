@@ -26,7 +26,10 @@ test.each([
   [{ labels: { role: ["db", "web"], node: ["c"] } }, { "job/": "c" }],
   [{ labels: { role: ["cache"] } }, {}],
   [{ labels: { constructor: ["x"] } }, {}],
-  [{ labels: { role: ["web"] }, spread: "all" }, { "job/b": "b", "job/c": "c" }],
+  [
+    { labels: { role: ["web"] }, spread: "all" },
+    { "job/b": "b", "job/c": "c" },
+  ],
   [{ labels: { role: ["web"] }, spread: { per: "site" } }, { "job/site=x": "b" }],
 ])("%j", (placement, expected) => {
   expect(Object.fromEntries(place([task("job", placement)], FLEET))).toEqual(expected);

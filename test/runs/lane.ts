@@ -32,7 +32,8 @@ export async function laneOf(yaml, settings = "") {
       world.ledger = new Ledger(T0 + ms, [world.lane], world.runs, world.pause ? [world.pause] : []);
       return world.ledger;
     },
-    start: (run) => world.ledger.change(run, { status: "running", attempt: run.attempt + 1, startedAt: world.ledger.now }),
+    start: (run) =>
+      world.ledger.change(run, { status: "running", attempt: run.attempt + 1, startedAt: world.ledger.now }),
     /** Each record as `status@seconds`, with `xN` for a stretch. */
     summary: () =>
       world.runs.map((run) => `${run.status}@${(run.scheduledAt - T0) / 1000}${run.count > 1 ? `x${run.count}` : ""}`),

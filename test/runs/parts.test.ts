@@ -19,7 +19,9 @@ test("a log keeps its head and tail, and no more than its limit and a chunk", ()
     }
     const kept = stored.flatMap(({ position, data }) => [...data].map((byte, index) => [position + index, byte]));
     expect(kept.every(([position, byte]) => byte === position % 251)).toBe(true);
-    expect(kept.filter(([position]) => position < 500 || position >= buffer.size - 500)).toHaveLength(Math.min(buffer.size, 1000));
+    expect(kept.filter(([position]) => position < 500 || position >= buffer.size - 500)).toHaveLength(
+      Math.min(buffer.size, 1000),
+    );
     expect(kept.length).toBeLessThan(1063);
   });
   fc.assert(property, { seed: 3 });

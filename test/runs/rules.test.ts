@@ -99,7 +99,9 @@ describe("the clock", () => {
         if (task.overlap !== "allow") expect(running.length).toBeLessThan(2);
         if (finish) for (const run of running) end(world, run, { status: "succeeded" });
       }
-      const covered = world.runs.flatMap((run) => Array.from({ length: run.count }, (_, n) => run.scheduledAt + n * 10_000));
+      const covered = world.runs.flatMap((run) =>
+        Array.from({ length: run.count }, (_, n) => run.scheduledAt + n * 10_000),
+      );
       const due = Array.from({ length: Math.floor(latest / 10) }, (_, n) => T0 + (n + 1) * 10_000);
       expect(covered.sort()).toEqual(due);
     });

@@ -1,7 +1,7 @@
 // One suite for both databases.
 import { join } from "node:path";
 import { sql } from "kysely";
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { afterAll, describe, expect, onTestFinished, test } from "vitest";
 import { adopt } from "../../src/cluster/adopt.js";
 import { fold } from "../../src/runs/history.js";
 import { openLedger, saveLedger } from "../../src/runs/ledger-store.js";
@@ -17,14 +17,13 @@ import { revisionOf, T0 } from "../runs/lane.js";
 import { tempDir } from "../support/files.js";
 import { startPostgres } from "../support/postgres.js";
 
-let postgres;
-beforeAll(async () => {
-  postgres = await startPostgres();
-});
+const postgres = await startPostgres();
 afterAll(() => postgres.remove());
 
 async function open(kind) {
-  const store = await (kind === "sqlite" ? openSqlite(join(tempDir(), "db")) : openPostgres(await postgres.createDatabase()));
+  const store = await (kind === "sqlite"
+    ? openSqlite(join(tempDir(), "db"))
+    : openPostgres(await postgres.createDatabase()));
   onTestFinished(() => store.close());
   return store;
 }
@@ -57,9 +56,17 @@ describe.each(["sqlite", "postgres"])("%s", (kind) => {
   test("a batch of any size and any text goes in whole", async () => {
     const store = await open(kind);
     const texts = ["nul \0", "half \ud83d", "'\"\\ $1 ?", "007", "[1]", "😀"];
-    const rows = Array.from({ length: 20_000 }, (_, n) => ({ task: `t${n}`, actor: texts[n % 6], at: 2 ** 50, until: 1 }));
+    const rows = Array.from({ length: 20_000 }, (_, n) => ({
+      task: `t${n}`,
+      actor: texts[n % 6],
+      at: 2 ** 50,
+      until: 1,
+    }));
     expect(await insertMany(store, "pauses", [...rows, rows[0]], "task")).toHaveLength(20_000);
-    await updateMany(store, "pauses", "task", [{ task: "t0", until: null }, { task: "t1", reason: "why" }]);
+    await updateMany(store, "pauses", "task", [
+      { task: "t0", until: null },
+      { task: "t1", reason: "why" },
+    ]);
     const found = new Map((await all(store, "pauses")).map((row) => [row.task, row]));
     expect(texts.map((_, n) => found.get(`t${n}`).actor)).toEqual(["nul \ufffd", "half \ufffd", ...texts.slice(2)]);
     expect([found.get("t0").until, found.get("t1")]).toMatchObject([null, { reason: "why", at: 2 ** 50, until: 1 }]);
@@ -67,7 +74,9 @@ describe.each(["sqlite", "postgres"])("%s", (kind) => {
 
   test("nodes that claim the same firings at once start each of them once", async () => {
     const store = await open(kind);
-    const files = Object.fromEntries(Array.from({ length: 50 }, (_, n) => [`tasks.d/t${n}.yaml`, `${EVERY}overlap: allow`]));
+    const files = Object.fromEntries(
+      Array.from({ length: 50 }, (_, n) => [`tasks.d/t${n}.yaml`, `${EVERY}overlap: allow`]),
+    );
     const tickAt = await deploy(store, files);
     const outcomes = await Promise.all(["a", "b", "c", "d"].map((node) => tickAt(1000, { node })));
     expect(outcomes.flatMap(({ claims }) => claims.started)).toHaveLength(50);
@@ -124,7 +133,10 @@ describe.each(["sqlite", "postgres"])("%s", (kind) => {
 
   test("a late result replaces interrupted, but never a retry", async () => {
     const store = await open(kind);
-    const tickAt = await deploy(store, { "tasks.d/once.yaml": EVERY, "tasks.d/again.yaml": `${EVERY}retry: {attempts: 2, delay: 1ms}` });
+    const tickAt = await deploy(store, {
+      "tasks.d/once.yaml": EVERY,
+      "tasks.d/again.yaml": `${EVERY}retry: {attempts: 2, delay: 1ms}`,
+    });
     const late = (await tickAt(1000)).claims.started.map((run) => ended(run, "succeeded"));
     await tickAt(1100, { node: "b", sweep: { expired: new Map(), holds: () => false } });
     await tickAt(1200, { node: "b" });
@@ -151,7 +163,13 @@ describe.each(["sqlite", "postgres"])("%s", (kind) => {
       const ledger = await openLedger(tx, { tasks: ["job"] }, () => T0);
       for (let n = 0; n < 1000; n++) {
         const status = n % 100 === 7 ? "failed" : "succeeded";
-        ledger.add(ledger.lanes.get("job/"), { trigger: "every", scheduledAt: T0 + n * 1000, key: "", status, open: 0 });
+        ledger.add(ledger.lanes.get("job/"), {
+          trigger: "every",
+          scheduledAt: T0 + n * 1000,
+          key: "",
+          status,
+          open: 0,
+        });
       }
       await saveLedger(tx, ledger);
       await fold(tx, "job");

@@ -7,11 +7,14 @@ import { CLI, rota } from "./cli.js";
 import { tempDir } from "./files.js";
 
 /** Starts the built agent on a repository and returns at once. It is killed when the test ends. */
-export function spawnAgent(repo, { stateDir = tempDir(), args = [], env = {}, command = "agent", wrap = [] } = {}) {
+export function spawnAgent(repo, options = {}) {
+  const { stateDir: given = tempDir(), args = [], env = {}, command = "agent", wrap = [], seenAt = () => given } = options;
   const source = command === "dev" ? ["--dir", repo.dir] : ["--repo", repo.dir, "--poll", "1s"];
-  const flags = [command, ...source, "--state-dir", stateDir, "--listen", "127.0.0.1:0", ...args];
+  const flags = [command, ...source, "--state-dir", given, "--listen", "127.0.0.1:0", ...args];
   const [program, ...rest] = [...wrap, process.execPath, CLI, ...flags];
   const child = spawn(program, rest, { env: { ...process.env, ...env } });
+  // Wrapped in a mount namespace, the agent has its state folder elsewhere than the test sees it.
+  const stateDir = seenAt(child.pid);
   let output = "";
   for (const stream of [child.stdout, child.stderr]) {
     stream.setEncoding("utf8").on("data", (text) => {
@@ -41,7 +44,9 @@ export function spawnAgent(repo, { stateDir = tempDir(), args = [], env = {}, co
     if (!result.stdout) throw new Error(`rota ${words.join(" ")}: ${result.stderr}`);
     return JSON.parse(result.stdout);
   };
-  return { child, stateDir, exited, stop, address, ready, request, cli, json, output: () => output };
+  /** A task's records, newest first. */
+  const runs = (task) => json("runs", task, "--limit", "1000");
+  return { runs, child, stateDir, exited, stop, address, ready, request, cli, json, output: () => output };
 }
 
 /** The same, once the agent has a revision live. */

@@ -17,7 +17,8 @@ export function evidence() {
   return {
     dir,
     /** A command that notes its run under `name`. */
-    mark: (name, extra = "") => `echo "$ROTA_SCHEDULED_AT $ROTA_NODE $ROTA_ATTEMPT $$ $ROTA_TASK ${extra}" >> ${dir}/${name}`,
+    mark: (name, extra = "") =>
+      `echo "$ROTA_SCHEDULED_AT $ROTA_NODE $ROTA_ATTEMPT $$ $ROTA_TASK ${extra}" >> ${dir}/${name}`,
     marks: (name) =>
       linesOf(join(dir, name)).map((line) => {
         const [at, node, attempt, pid, task, ...extra] = line.split(" ");
@@ -48,7 +49,9 @@ export function isAlive(pid) {
 
 /** A task that fires every second has one record for each second from its first record to its last. */
 export function expectNoGap(runs) {
-  const seconds = runs.flatMap((run) => Array.from({ length: run.count }, (_, n) => Date.parse(run.scheduledAt) / 1000 + n));
+  const seconds = runs.flatMap((run) =>
+    Array.from({ length: run.count }, (_, n) => Date.parse(run.scheduledAt) / 1000 + n),
+  );
   seconds.sort((a, b) => a - b);
   expect(seconds.length).toBeGreaterThan(1);
   expect(seconds).toEqual(seconds.map((_, index) => seconds[0] + index));

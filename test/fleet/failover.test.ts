@@ -1,0 +1,163 @@
+import { readdirSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { spawnAgent } from "../support/agent.js";
+import { shiftedClock } from "../support/clock.js";
+import { tempDir } from "../support/files.js";
+import { PASSWORD } from "../support/postgres.js";
+import { EVERY_SECOND, evidence, expectNoGap, expectOnce, isAlive, more } from "../support/tasks.js";
+import { SHORT_LEASE, split, useFleets } from "./fleet.js";
+
+const { postgres, makeFleet } = await useFleets();
+const passes = (ms) => expect.poll(Date.now).toBeGreaterThan(Date.now() + ms);
+
+test("a killed node's firings move, while its unfinished run keeps its place until the lease ends", async () => {
+  const { mark, marks } = evidence();
+  const many = Object.fromEntries([1, 2, 3, 4].map((n) => [`tick${n}`, { triggers: EVERY_SECOND, overlap: "allow", run: mark("tick") }]));
+  const long = { triggers: EVERY_SECOND, overlap: "skip", run: `${mark("long")}; exec sleep 999` };
+  const nodes = await (await makeFleet({ ...many, long }, { cluster: { lease: "8s", minNodes: 2 } })).startAll("a", "b");
+  await expect.poll(() => marks("long")).toHaveLength(1);
+  const [victim, survivor] = split(nodes, marks("long")[0].node);
+  await victim.stop("SIGKILL");
+  const killedAt = Date.now();
+  await expect.poll(() => marks("long")).toHaveLength(2);
+  expect(marks("long")[1].at).toBeGreaterThan(killedAt + 6000);
+  expect((await survivor.runs("long")).at(-1)).toMatchObject({ status: "interrupted", reason: expect.stringContaining("lost") });
+  const moved = marks("tick").filter(({ at }) => at > killedAt && at < marks("long")[1].at);
+  expect(new Set(moved.map(({ task }) => task)).size).toBe(4);
+  expectOnce(marks("tick"));
+  for (const name of Object.keys(many)) expectNoGap(await survivor.runs(name));
+});
+
+test("a node that restarts while a peer runs the task does not overlap it", async () => {
+  const { mark, marks } = evidence();
+  const long = (name) => [name, { triggers: EVERY_SECOND, run: `${mark("long")}; exec sleep 999` }];
+  const fleet = await makeFleet(Object.fromEntries(["one", "two"].map(long)), SHORT_LEASE);
+  const a = await fleet.start("a");
+  await expect.poll(() => marks("long")).toHaveLength(2);
+  const b = await fleet.start("b");
+  await b.stop("SIGKILL");
+  await fleet.start("b", { stateDir: b.stateDir });
+  await passes(6000);
+  expect(marks("long").map(({ pid }) => isAlive(pid))).toEqual([true, true]);
+  expectNoGap(await a.runs("one"));
+});
+
+test("a claim whose reply is lost starts once", async () => {
+  const { mark, marks } = evidence();
+  const a = await (await makeFleet({ job: { triggers: EVERY_SECOND, catchUp: "all", run: mark("job") } })).start("a");
+  await more(() => marks("job"));
+  let [claiming, lost] = [false, 0];
+  a.link.onRequest = (bytes) => {
+    claiming ||= bytes.includes('insert into "runs"') && bytes.includes("running");
+    if (!claiming || !bytes.includes("commit\0")) return false;
+    claiming = false;
+    return ++lost <= 3;
+  };
+  await expect.poll(() => lost).toBeGreaterThan(4);
+  const settled = Date.now();
+  const early = async () => (await a.runs("job")).filter((run) => Date.parse(run.scheduledAt) < settled);
+  await expect.poll(async () => new Set((await early()).map(({ status }) => status))).toEqual(new Set(["succeeded"]));
+  expectOnce(marks("job"));
+  expect(marks("job").filter(({ at }) => at < settled)).toHaveLength((await early()).length);
+});
+
+test("when PostgreSQL crashes no agent exits, nothing is killed within half the lease, and all resume", async () => {
+  const { mark, marks, gate, open } = evidence();
+  const tasks = { long: { triggers: ["deploy"], run: `${mark("long")}; ${gate()}` }, each: { triggers: EVERY_SECOND, placement: { nodes: "all" }, run: mark("each") } };
+  const [a, b] = await (await makeFleet(tasks)).startAll("a", "b");
+  await expect.poll(() => marks("long")).toHaveLength(1);
+  await postgres.crash();
+  await expect.poll(a.ready).toBe(false);
+  expect((await b.json("status")).node).toBe("b");
+  await postgres.start();
+  for (const name of ["a", "b"]) await more(() => marks("each").filter(({ node }) => node === name));
+  open();
+  await expect.poll(() => a.runs("long")).toMatchObject([{ status: "succeeded" }]);
+});
+
+test.each(["cut", "stall"])("a link that is %s for half the shortest lease kills nothing", async (fault) => {
+  const { mark, marks } = evidence();
+  const a = await (await makeFleet({ long: { triggers: ["deploy"], run: `${mark("long")}; exec sleep 999` } }, SHORT_LEASE)).start("a");
+  await expect.poll(() => marks("long")).toHaveLength(1);
+  a.link[fault]();
+  setTimeout(a.link.mend, 2400);
+  await passes(6000);
+  expect([isAlive(marks("long")[0].pid), await a.runs("long")]).toMatchObject([true, [{ status: "running" }]]);
+});
+
+test("a result waits on the node's disk through an outage and a crash", async () => {
+  const { mark, marks, gate, open } = evidence();
+  const fleet = await makeFleet({ job: { triggers: ["deploy"], run: `${mark("job")}; ${gate()}; echo finished; echo 42 > $ROTA_OUTPUT` } });
+  const a = await fleet.start("a");
+  await expect.poll(() => marks("job")).toHaveLength(1);
+  a.link.cut();
+  open();
+  const kept = () => readdirSync(join(a.stateDir, "results")).filter((name) => name.endsWith(".results"));
+  await expect.poll(kept).toHaveLength(1);
+  await a.stop("SIGKILL");
+  const again = await fleet.start("a", { stateDir: a.stateDir });
+  await expect.poll(() => again.runs("job")).toMatchObject([{ status: "succeeded", output: 42 }]);
+  expect((await again.cli("logs", "job")).stdout).toBe("finished\n");
+  await expect.poll(kept).toEqual([]);
+});
+
+test.each(["cut off", "frozen"])("a node that is %s has stopped its run before a peer retries it, and its late result is ignored", async (fault) => {
+  const { dir, mark, marks } = evidence();
+  const run = `trap '' TERM; flock -n ${dir}/lock sh -c '${mark("job")}; [ $ROTA_ATTEMPT = 2 ] || sleep 999' || ${mark("overlap")}`;
+  const job = { triggers: ["deploy"], grace: "1m", retry: { attempts: 2, delay: "10ms" }, run };
+  const tick = { triggers: EVERY_SECOND, placement: { nodes: "all" }, run: mark("tick") };
+  const nodes = await (await makeFleet({ job, tick }, { cluster: { lease: "5s", minNodes: 2 } })).startAll("a", "b");
+  await expect.poll(() => marks("job")).toHaveLength(1);
+  const [victim, peer] = split(nodes, marks("job")[0].node);
+  if (fault === "frozen") victim.child.kill("SIGSTOP");
+  else victim.link.stall();
+  await expect.poll(() => peer.runs("job")).toMatchObject([{ status: "succeeded", attempt: 2, node: peer.name }]);
+  victim.child.kill("SIGCONT");
+  victim.link.mend();
+  await more(() => marks("tick").filter(({ node }) => node === victim.name), 2);
+  expect([marks("overlap"), marks("job").length]).toEqual([[], 2]);
+  expect(await victim.runs("job")).toMatchObject([{ status: "succeeded", attempt: 2, node: peer.name }]);
+});
+
+test("when every node was cut off for longer than the lease, the first one back does not give the others up at once", async () => {
+  const { mark, marks, gate, open } = evidence();
+  const job = { triggers: ["deploy"], overlap: "allow", placement: { labels: { node: "b" } }, retry: { attempts: 2 }, run: `${mark("job")}; ${gate()}` };
+  const [a, b] = await (await makeFleet({ job }, { cluster: { lease: "8s" } })).startAll("a", "b");
+  await expect.poll(() => marks("job")).toHaveLength(1);
+  for (const node of [a, b]) node.link.cut();
+  await passes(9000);
+  a.link.mend();
+  await expect.poll(a.ready).toBe(true);
+  await passes(1000);
+  expect(await a.runs("job")).toMatchObject([{ status: "running" }]);
+  b.link.mend();
+  open();
+  await expect.poll(() => a.runs("job")).toMatchObject([{ status: "succeeded", attempt: 1 }]);
+});
+
+test("a node whose clock jumps years ahead and returns goes on firing by the fleet's time", async () => {
+  const { mark, marks } = evidence();
+  const clock = shiftedClock(join(tempDir(), "clock"));
+  const a = await (await makeFleet({ job: { triggers: EVERY_SECOND, run: mark("job") } })).start("a", clock);
+  for (const shift of [5 * 365 * 86400_000, -3600_000, 0]) {
+    clock.shift(shift);
+    await more(() => marks("job"), 2);
+    expect(marks("job").at(-1).at).toBeLessThanOrEqual(Date.now());
+  }
+  expectOnce(marks("job"));
+  expectNoGap(await a.runs("job"));
+});
+
+test("with the database down an agent waits: it neither runs alone nor shows the password", async () => {
+  const { mark, marks } = evidence();
+  const fleet = await makeFleet({ job: { triggers: ["startup"], run: mark("job") } });
+  await postgres.crash();
+  const agent = spawnAgent(fleet.repo, { env: { ROTA_DATABASE: fleet.url } });
+  await expect.poll(agent.output).toContain("waiting for the database");
+  const status = JSON.stringify(await agent.json("status"));
+  expect([await agent.ready(), marks("job")]).toEqual([false, []]);
+  await postgres.start();
+  await expect.poll(() => marks("job")).toHaveLength(1);
+  for (const form of [PASSWORD, encodeURIComponent(PASSWORD)]) expect(agent.output() + status).not.toContain(form);
+});
