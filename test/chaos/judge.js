@@ -15,7 +15,8 @@ export function judge({ starts, overlaps, runs, lanes, calmAt }) {
     if (seen.has(key)) faults.push(`started twice: ${line}`);
     seen.add(key);
     const records = byLane.get(`${task}/${task === "everywhere" ? scope : ""}`) ?? [];
-    const started = (run) => covers(run, Date.parse(time)) && (run.attempt >= Number(attempt) || (run.count > 1 && run.attempt > 0));
+    const started = (run) =>
+      covers(run, Date.parse(time)) && (run.attempt >= Number(attempt) || (run.count > 1 && run.attempt > 0));
     if (!records.some(started)) faults.push(`started with no record: ${line}`);
   }
 

@@ -48,9 +48,14 @@ export async function runChaos({ seed, seconds, cli = BUILT, say = () => {} }) {
     const flags = { repo, node: name, database: link.route(url), "state-dir": join(dir, name), listen: "127.0.0.1:0" };
     const args = Object.entries({ ...flags, poll: "2s", drain: "2s" }).flatMap(([flag, value]) => [`--${flag}`, value]);
     const log = openSync(join(dir, `${name}.log`), "a");
-    node.child = spawn(process.execPath, [cli, "agent", ...args], { env: { ...process.env, ...clock.env }, stdio: ["ignore", log, log] });
+    node.child = spawn(process.execPath, [cli, "agent", ...args], {
+      env: { ...process.env, ...clock.env },
+      stdio: ["ignore", log, log],
+    });
     node.stopping = false;
-    node.exited = once(node.child, "exit").then(([code]) => node.stopping || faults.push(`${name} exited with ${code}`));
+    node.exited = once(node.child, "exit").then(
+      ([code]) => node.stopping || faults.push(`${name} exited with ${code}`),
+    );
   }
   function stop(node, signal) {
     node.stopping = true;
@@ -80,7 +85,8 @@ export async function runChaos({ seed, seconds, cli = BUILT, say = () => {} }) {
     },
   };
 
-  const read = (name) => (existsSync(join(dir, name)) ? readFileSync(join(dir, name), "utf8").split("\n").filter(Boolean) : []);
+  const read = (name) =>
+    existsSync(join(dir, name)) ? readFileSync(join(dir, name), "utf8").split("\n").filter(Boolean) : [];
   async function waitFor(what, condition) {
     for (const deadline = Date.now() + 90_000; !(await condition()); await sleep(200)) {
       if (Date.now() > deadline) return faults.push(`waited in vain for ${what}`);
@@ -96,7 +102,10 @@ export async function runChaos({ seed, seconds, cli = BUILT, say = () => {} }) {
 
     const round = fc.shuffledSubarray(HARMS, { minLength: HARMS.length });
     const plan = fc.sample(round, { seed, numRuns: seconds }).flat();
-    const draws = fc.sample(fc.noBias(fc.tuple(fc.nat(999), fc.integer({ min: 300, max: 8000 }))), { seed, numRuns: plan.length });
+    const draws = fc.sample(fc.noBias(fc.tuple(fc.nat(999), fc.integer({ min: 300, max: 8000 }))), {
+      seed,
+      numRuns: plan.length,
+    });
     const counts = {};
     for (let index = 0, end = Date.now() + seconds * 1000; Date.now() < end; await sleep(1500 + draws[index++][0])) {
       const [harm, [pick, lasts]] = [plan[index], draws[index]];
@@ -121,7 +130,8 @@ export async function runChaos({ seed, seconds, cli = BUILT, say = () => {} }) {
       union all select 1 from lanes where cursor < $1 and task not in ('follower', 'service')`;
     await waitFor("the fleet to settle", async () => (await query(url, unsettled, [calmAt])).length === 0);
     await Promise.all(nodes.map((node) => stop(node, "SIGTERM")));
-    const table = async (name) => (await query(url, `select row_to_json(${name}) as row from ${name}`)).map(({ row }) => row);
+    const table = async (name) =>
+      (await query(url, `select row_to_json(${name}) as row from ${name}`)).map(({ row }) => row);
     const [starts, runs] = [read("starts"), await table("runs")];
     faults.push(...judge({ starts, runs, overlaps: read("overlaps"), lanes: await table("lanes"), calmAt }));
     const firings = {};

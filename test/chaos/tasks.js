@@ -2,7 +2,8 @@
 const EVERY_SECOND = [{ every: "1s" }];
 
 export function chaosTasks(dir, version) {
-  const mark = (scope = "-") => `echo "$ROTA_TASK ${scope} $ROTA_SCHEDULED_AT $ROTA_ATTEMPT $ROTA_NODE" >> ${dir}/starts`;
+  const mark = (scope = "-") =>
+    `echo "$ROTA_TASK ${scope} $ROTA_SCHEDULED_AT $ROTA_ATTEMPT $ROTA_NODE" >> ${dir}/starts`;
   const alone = (lock, seconds, scope) =>
     `${mark(scope)}; exec 9> ${dir}/${lock}.lock; flock -n 9 || echo "$ROTA_TASK $ROTA_RUN_ID $ROTA_NODE" >> ${dir}/overlaps; sleep ${seconds}`;
   const timed = (keys) => ({ triggers: EVERY_SECOND, description: `version ${version}`, ...keys });
@@ -14,7 +15,10 @@ export function chaosTasks(dir, version) {
     queueing: timed({ run: alone("queueing", 1.5) }),
     skipping: timed({ overlap: "skip", catchUp: "none", run: alone("skipping", 8) }),
     replacing: timed({ overlap: "replace", run: alone("replacing", 3) }),
-    retrying: timed({ retry: { attempts: 3, delay: "100ms" }, run: `${alone("retrying", 0.3)}; [ $ROTA_ATTEMPT != 1 ]` }),
+    retrying: timed({
+      retry: { attempts: 3, delay: "100ms" },
+      run: `${alone("retrying", 0.3)}; [ $ROTA_ATTEMPT != 1 ]`,
+    }),
     "line-1": timed({ queue: "line", run: alone("line", 0.3) }),
     "line-2": timed({ queue: "line", run: alone("line", 0.3) }),
     everywhere: timed({ placement: { nodes: "all" }, run: alone("everywhere-$ROTA_NODE", 0.2, "$ROTA_NODE") }),

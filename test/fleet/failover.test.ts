@@ -13,16 +13,24 @@ const passes = (ms) => expect.poll(Date.now).toBeGreaterThan(Date.now() + ms);
 
 test("a killed node's firings move, while its unfinished run keeps its place until the lease ends", async () => {
   const { mark, marks } = evidence();
-  const many = Object.fromEntries([1, 2, 3, 4].map((n) => [`tick${n}`, { triggers: EVERY_SECOND, overlap: "allow", run: mark("tick") }]));
+  const many = Object.fromEntries(
+    [1, 2, 3, 4].map((n) => [`tick${n}`, { triggers: EVERY_SECOND, overlap: "allow", run: mark("tick") }]),
+  );
   const long = { triggers: EVERY_SECOND, overlap: "skip", run: `${mark("long")}; exec sleep 999` };
-  const nodes = await (await makeFleet({ ...many, long }, { cluster: { lease: "8s", minNodes: 2 } })).startAll("a", "b");
+  const nodes = await (await makeFleet({ ...many, long }, { cluster: { lease: "8s", minNodes: 2 } })).startAll(
+    "a",
+    "b",
+  );
   await expect.poll(() => marks("long")).toHaveLength(1);
   const [victim, survivor] = split(nodes, marks("long")[0].node);
   await victim.stop("SIGKILL");
   const killedAt = Date.now();
   await expect.poll(() => marks("long")).toHaveLength(2);
   expect(marks("long")[1].at).toBeGreaterThan(killedAt + 6000);
-  expect((await survivor.runs("long")).at(-1)).toMatchObject({ status: "interrupted", reason: expect.stringContaining("lost") });
+  expect((await survivor.runs("long")).at(-1)).toMatchObject({
+    status: "interrupted",
+    reason: expect.stringContaining("lost"),
+  });
   const moved = marks("tick").filter(({ at }) => at > killedAt && at < marks("long")[1].at);
   expect(new Set(moved.map(({ task }) => task)).size).toBe(4);
   expectOnce(marks("tick"));
@@ -64,7 +72,10 @@ test("a claim whose reply is lost starts once", async () => {
 
 test("when PostgreSQL crashes no agent exits, nothing is killed within half the lease, and all resume", async () => {
   const { mark, marks, gate, open } = evidence();
-  const tasks = { long: { triggers: ["deploy"], run: `${mark("long")}; ${gate()}` }, each: { triggers: EVERY_SECOND, placement: { nodes: "all" }, run: mark("each") } };
+  const tasks = {
+    long: { triggers: ["deploy"], run: `${mark("long")}; ${gate()}` },
+    each: { triggers: EVERY_SECOND, placement: { nodes: "all" }, run: mark("each") },
+  };
   const [a, b] = await (await makeFleet(tasks)).startAll("a", "b");
   await expect.poll(() => marks("long")).toHaveLength(1);
   await postgres.crash();
@@ -78,7 +89,9 @@ test("when PostgreSQL crashes no agent exits, nothing is killed within half the 
 
 test.each(["cut", "stall"])("a link that is %s for half the shortest lease kills nothing", async (fault) => {
   const { mark, marks } = evidence();
-  const a = await (await makeFleet({ long: { triggers: ["deploy"], run: `${mark("long")}; exec sleep 999` } }, SHORT_LEASE)).start("a");
+  const a = await (
+    await makeFleet({ long: { triggers: ["deploy"], run: `${mark("long")}; exec sleep 999` } }, SHORT_LEASE)
+  ).start("a");
   await expect.poll(() => marks("long")).toHaveLength(1);
   a.link[fault]();
   setTimeout(a.link.mend, 2400);
@@ -88,7 +101,9 @@ test.each(["cut", "stall"])("a link that is %s for half the shortest lease kills
 
 test("a result waits on the node's disk through an outage and a crash", async () => {
   const { mark, marks, gate, open } = evidence();
-  const fleet = await makeFleet({ job: { triggers: ["deploy"], run: `${mark("job")}; ${gate()}; echo finished; echo 42 > $ROTA_OUTPUT` } });
+  const fleet = await makeFleet({
+    job: { triggers: ["deploy"], run: `${mark("job")}; ${gate()}; echo finished; echo 42 > $ROTA_OUTPUT` },
+  });
   const a = await fleet.start("a");
   await expect.poll(() => marks("job")).toHaveLength(1);
   a.link.cut();
@@ -102,27 +117,36 @@ test("a result waits on the node's disk through an outage and a crash", async ()
   await expect.poll(kept).toEqual([]);
 });
 
-test.each(["cut off", "frozen"])("a node that is %s has stopped its run before a peer retries it, and its late result is ignored", async (fault) => {
-  const { dir, mark, marks } = evidence();
-  const run = `trap '' TERM; flock -n ${dir}/lock sh -c '${mark("job")}; [ $ROTA_ATTEMPT = 2 ] || sleep 999' || ${mark("overlap")}`;
-  const job = { triggers: ["deploy"], grace: "1m", retry: { attempts: 2, delay: "10ms" }, run };
-  const tick = { triggers: EVERY_SECOND, placement: { nodes: "all" }, run: mark("tick") };
-  const nodes = await (await makeFleet({ job, tick }, { cluster: { lease: "5s", minNodes: 2 } })).startAll("a", "b");
-  await expect.poll(() => marks("job")).toHaveLength(1);
-  const [victim, peer] = split(nodes, marks("job")[0].node);
-  if (fault === "frozen") victim.child.kill("SIGSTOP");
-  else victim.link.stall();
-  await expect.poll(() => peer.runs("job")).toMatchObject([{ status: "succeeded", attempt: 2, node: peer.name }]);
-  victim.child.kill("SIGCONT");
-  victim.link.mend();
-  await more(() => marks("tick").filter(({ node }) => node === victim.name), 2);
-  expect([marks("overlap"), marks("job").length]).toEqual([[], 2]);
-  expect(await victim.runs("job")).toMatchObject([{ status: "succeeded", attempt: 2, node: peer.name }]);
-});
+test.each(["cut off", "frozen"])(
+  "a node that is %s has stopped its run before a peer retries it, and its late result is ignored",
+  async (fault) => {
+    const { dir, mark, marks } = evidence();
+    const run = `trap '' TERM; flock -n ${dir}/lock sh -c '${mark("job")}; [ $ROTA_ATTEMPT = 2 ] || sleep 999' || ${mark("overlap")}`;
+    const job = { triggers: ["deploy"], grace: "1m", retry: { attempts: 2, delay: "10ms" }, run };
+    const tick = { triggers: EVERY_SECOND, placement: { nodes: "all" }, run: mark("tick") };
+    const nodes = await (await makeFleet({ job, tick }, { cluster: { lease: "5s", minNodes: 2 } })).startAll("a", "b");
+    await expect.poll(() => marks("job")).toHaveLength(1);
+    const [victim, peer] = split(nodes, marks("job")[0].node);
+    if (fault === "frozen") victim.child.kill("SIGSTOP");
+    else victim.link.stall();
+    await expect.poll(() => peer.runs("job")).toMatchObject([{ status: "succeeded", attempt: 2, node: peer.name }]);
+    victim.child.kill("SIGCONT");
+    victim.link.mend();
+    await more(() => marks("tick").filter(({ node }) => node === victim.name), 2);
+    expect([marks("overlap"), marks("job").length]).toEqual([[], 2]);
+    expect(await victim.runs("job")).toMatchObject([{ status: "succeeded", attempt: 2, node: peer.name }]);
+  },
+);
 
 test("when every node was cut off for longer than the lease, the first one back does not give the others up at once", async () => {
   const { mark, marks, gate, open } = evidence();
-  const job = { triggers: ["deploy"], overlap: "allow", placement: { labels: { node: "b" } }, retry: { attempts: 2 }, run: `${mark("job")}; ${gate()}` };
+  const job = {
+    triggers: ["deploy"],
+    overlap: "allow",
+    placement: { labels: { node: "b" } },
+    retry: { attempts: 2 },
+    run: `${mark("job")}; ${gate()}`,
+  };
   const [a, b] = await (await makeFleet({ job }, { cluster: { lease: "8s" } })).startAll("a", "b");
   await expect.poll(() => marks("job")).toHaveLength(1);
   for (const node of [a, b]) node.link.cut();

@@ -35,6 +35,9 @@ export async function useFleets(options = {}) {
 }
 
 /** The node with this name, then the others. */
-export const split = (nodes, name) => [nodes.find((node) => node.name === name), ...nodes.filter((node) => node.name !== name)];
+export const split = (nodes, name) => [
+  nodes.find((node) => node.name === name),
+  ...nodes.filter((node) => node.name !== name),
+];
 
 export const taskStatus = async (node, name) => (await node.json("status")).tasks.find((task) => task.name === name);

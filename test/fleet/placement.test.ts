@@ -33,7 +33,10 @@ test("labels, nodes: all and per place tasks, and a node that joins later takes 
 test("from a cold start tasks wait for minNodes, and losing nodes later stops nothing", async () => {
   const { mark, marks } = evidence();
   const each = { triggers: EVERY_SECOND, placement: { nodes: "all" }, run: mark("each") };
-  const fleet = await makeFleet({ job: { triggers: EVERY_SECOND, run: mark("job") }, each }, { cluster: { minNodes: 2 } });
+  const fleet = await makeFleet(
+    { job: { triggers: EVERY_SECOND, run: mark("job") }, each },
+    { cluster: { minNodes: 2 } },
+  );
   const a = await fleet.start("a");
   await more(() => marks("each"), 3);
   expect([marks("job"), await taskStatus(a, "job")]).toMatchObject([[], { state: "waiting" }]);
@@ -47,10 +50,15 @@ test("from a cold start tasks wait for minNodes, and losing nodes later stops no
 test("a commit that one node finds wakes the others, and any node answers for all", async () => {
   const fleet = await makeFleet({ job: { run: "true" } });
   const [a, b] = await Promise.all(["a", "b"].map((name) => fleet.start(name, { args: ["--poll", "1h"] })));
-  const commit = fleet.repo.commit(taskFiles({ job: { run: "echo on $ROTA_NODE" }, long: { placement: { labels: { node: "b" } }, run: "sleep 999" } }));
+  const commit = fleet.repo.commit(
+    taskFiles({ job: { run: "echo on $ROTA_NODE" }, long: { placement: { labels: { node: "b" } }, run: "sleep 999" } }),
+  );
   await a.cli("sync");
   await expect.poll(async () => (await a.json("status")).nodes).toMatchObject([{ commit }, { commit }]);
-  for (const [asked, target] of [[a, "b"], [b, "a"]]) {
+  for (const [asked, target] of [
+    [a, "b"],
+    [b, "a"],
+  ]) {
     expect((await asked.cli("run", "job", "--wait", "--node", target)).code).toBe(0);
     expect((await asked.cli("logs", "job")).stdout).toBe(`on ${target}\n`);
   }
@@ -85,11 +93,20 @@ test("a node that lags starts no task that has changed, and keeps the others goi
 test("a queue, a pause and after hold across nodes", async () => {
   const { mark, marks } = evidence();
   const on = (node) => ({ labels: { node } });
-  const queued = (node) => ({ triggers: EVERY_SECOND, queue: "line", placement: on(node), run: `${mark("line", "in")}; sleep 0.3; ${mark("line", "out")}` });
+  const queued = (node) => ({
+    triggers: EVERY_SECOND,
+    queue: "line",
+    placement: on(node),
+    run: `${mark("line", "in")}; sleep 0.3; ${mark("line", "out")}`,
+  });
   const tasks = {
     first: queued("a"),
     second: queued("b"),
-    each: { placement: { nodes: "all" }, triggers: [{ every: "2s" }], inline: "if (ctx.node === 'b') await new Promise((end) => setTimeout(end, 300)); return ctx.node" },
+    each: {
+      placement: { nodes: "all" },
+      triggers: [{ every: "2s" }],
+      inline: "if (ctx.node === 'b') await new Promise((end) => setTimeout(end, 300)); return ctx.node",
+    },
     sum: { placement: on("a"), triggers: [{ after: { task: "each" } }], inline: "return ctx.input" },
   };
   const fleet = await makeFleet(tasks, { queues: { line: { concurrency: 1 } } });
@@ -131,16 +148,25 @@ test("a name belongs to one live agent, a database to one fleet, and a cluster's
   const other = makeRepo(taskFiles({ else: { run: "true" } }));
   const args = ["--database", fleet.url, "--node", "b"];
   expect(await refusal(spawnAgent(other, { args }))).toEqual([1, expect.stringContaining("--rebind")]);
-  expect(await refusal(spawnAgent(other, { args: [...args, "--rebind"] }))).toEqual([1, expect.stringContaining("Stop a")]);
+  expect(await refusal(spawnAgent(other, { args: [...args, "--rebind"] }))).toEqual([
+    1,
+    expect.stringContaining("Stop a"),
+  ]);
   expect(await a.stop()).toBe(0);
-  expect(await refusal(spawnAgent(fleet.repo, { stateDir: a.stateDir }))).toEqual([1, expect.stringContaining("--database")]);
+  expect(await refusal(spawnAgent(fleet.repo, { stateDir: a.stateDir }))).toEqual([
+    1,
+    expect.stringContaining("--database"),
+  ]);
   const rebound = await startAgent(other, { args: [...args, "--rebind"] });
   expect((await rebound.json("status")).tasks).toMatchObject([{ name: "else" }]);
 });
 
 test("one node moves up to a cluster with its history, and fires nothing again", async () => {
   const { mark, marks } = evidence();
-  const tasks = { job: { triggers: EVERY_SECOND, catchUp: "all", run: mark("all") }, once: { triggers: ["deploy"], run: `${mark("all")}; echo shipped` } };
+  const tasks = {
+    job: { triggers: EVERY_SECOND, catchUp: "all", run: mark("all") },
+    once: { triggers: ["deploy"], run: `${mark("all")}; echo shipped` },
+  };
   const fleet = await makeFleet(tasks);
   const alone = await startAgent(fleet.repo, { args: ["--node", "a"] });
   await more(() => marks("all"), 3);
@@ -156,7 +182,9 @@ test("one node moves up to a cluster with its history, and fires nothing again",
 
 test("20 agents start at once on an empty database, and all join", { timeout: 300_000 }, async () => {
   const fleet = await makeFleet({ job: { run: "true" } });
-  const nodes = await Promise.all(Array.from({ length: 20 }, (_, n) => fleet.spawn(`n${n}`, { args: ["--poll", "1m"] })));
+  const nodes = await Promise.all(
+    Array.from({ length: 20 }, (_, n) => fleet.spawn(`n${n}`, { args: ["--poll", "1m"] })),
+  );
   for (const node of nodes) await expect.poll(node.ready, { timeout: 200_000, interval: 250 }).toBe(true);
   await expect.poll(async () => (await nodes[0].json("status")).nodes.filter(({ alive }) => alive)).toHaveLength(20);
 });

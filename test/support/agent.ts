@@ -8,7 +8,14 @@ import { tempDir } from "./files.js";
 
 /** Starts the built agent on a repository and returns at once. It is killed when the test ends. */
 export function spawnAgent(repo, options = {}) {
-  const { stateDir: given = tempDir(), args = [], env = {}, command = "agent", wrap = [], seenAt = () => given } = options;
+  const {
+    stateDir: given = tempDir(),
+    args = [],
+    env = {},
+    command = "agent",
+    wrap = [],
+    seenAt = () => given,
+  } = options;
   const source = command === "dev" ? ["--dir", repo.dir] : ["--repo", repo.dir, "--poll", "1s"];
   const flags = [command, ...source, "--state-dir", given, "--listen", "127.0.0.1:0", ...args];
   const [program, ...rest] = [...wrap, process.execPath, CLI, ...flags];

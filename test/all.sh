@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# Installs what the tests need, then runs the linter, the type checker and every test.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+PATH="$PATH:/usr/sbin"
+
+missing=()
+need() { command -v "$1" > /dev/null || missing+=("$2"); }
+need git git
+need g++ g++
+need make make
+need python3 python3
+need openssl openssl
+need ssh openssh-client
+need sshd openssh-server
+need nginx nginx
+need flock util-linux
+need ps procps
+command -v google-chrome > /dev/null || need chromium chromium
+compgen -G "/usr/lib/postgresql/*/bin/initdb" > /dev/null || need initdb postgresql
+
+if ((${#missing[@]} > 0)); then
+  if ! command -v apt-get > /dev/null; then
+    echo "The tests need these packages, and there is no apt-get to install them: ${missing[*]}" >&2
+    exit 1
+  fi
+  as_root=()
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" apt-get update
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends "${missing[@]}"
+fi
+
+npm ci
+npm run lint
+npm run types
+npm test
