@@ -4,7 +4,7 @@ import { messageOf } from "../base/errors.js";
 import type { Log } from "../base/log.js";
 import { Loop } from "../base/loop.js";
 import { DAY, HOUR, SECOND } from "../base/time.js";
-import type { Retry, Task } from "../config/model.js";
+import type { Task } from "../config/model.js";
 import { openLedger, saveLedger } from "../runs/ledger-store.js";
 import { delayAfter } from "../runs/results.js";
 import { isFull } from "../runs/state.js";
@@ -12,7 +12,7 @@ import { expireDeliveries, findDeliveries, saveDeliveries } from "../store/event
 import { type Sql, transact } from "../store/store.js";
 import type { DeliveryRow } from "../store/tables.js";
 
-const OFFER_AGAIN: Retry = { attempts: 0, delay: 5 * SECOND, backoff: 2, maxDelay: HOUR };
+const OFFER_AGAIN = { delay: 5 * SECOND, backoff: 2, maxDelay: HOUR };
 /** A file that comes back within this time, as after a lost mount, is not new. */
 const REMEMBER_GONE = 7 * DAY;
 const BATCH = 500;

@@ -1,5 +1,12 @@
 // The attempts that this node is executing, and the results that it has yet to store.
-import type { Attempt, AttemptObserver, Executor, RunningAttempt, StepRecord } from "../attempt/model.js";
+import type {
+  Attempt,
+  AttemptObserver,
+  AttemptResult,
+  Executor,
+  RunningAttempt,
+  StepRecord,
+} from "../attempt/model.js";
 import { messageOf } from "../base/errors.js";
 import type { Log } from "../base/log.js";
 import { Loop } from "../base/loop.js";
@@ -74,7 +81,7 @@ export class ActiveRuns {
   }
 
   /** Starts an attempt or, given the journal of one that was cut off, its rollback. */
-  start(attempt: Attempt, lane: string, logSize: number, cutOff?: StepRecord[]): Promise<void> {
+  start(attempt: Attempt, lane: string, logSize: number, cutOff?: StepRecord[]): Promise<AttemptResult> {
     const { executor, onNews, onOutput } = this.options;
     const log = new LogBuffer(attempt.runId, logSize, attempt.checkout.revision.settings.history.logPerRun);
     const entry = { attempt, lane, log, recovering: cutOff !== undefined } as Entry;
@@ -117,6 +124,7 @@ export class ActiveRuns {
       this.#spoolerIdle = false;
       this.options.onEnd(attempt, report, monotonic() - began);
       onNews(true);
+      return result;
     });
   }
 

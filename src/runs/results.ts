@@ -8,9 +8,9 @@ import { isPaused, pauseReason } from "./state.js";
 
 /** A service that has stayed up this long has recovered, and its back-off starts afresh. */
 const STABLE = MINUTE;
-const SERVICE_RESTART: Retry = { attempts: 0, delay: SECOND, backoff: 2, maxDelay: MINUTE };
+const SERVICE_RESTART = { delay: SECOND, backoff: 2, maxDelay: MINUTE };
 
-export function delayAfter(failures: number, retry: Retry): number {
+export function delayAfter(failures: number, retry: Omit<Retry, "attempts">): number {
   const delay = retry.delay && retry.delay * retry.backoff ** (failures - 1);
   return Math.round(Math.min(delay, retry.maxDelay ?? 3650 * DAY));
 }

@@ -9,7 +9,11 @@ import { tendService } from "../runs/results.js";
 import { earliest, nextTurn, runsInTurn } from "../runs/turns.js";
 import type { Sql } from "../store/store.js";
 import { queueHeads } from "../store/unfinished.js";
-import type { Self } from "./recovery.js";
+
+export interface Self {
+  node: string;
+  incarnation: string;
+}
 
 /** What this node is on, and what it may do with it. */
 export interface Duty {

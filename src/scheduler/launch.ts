@@ -2,12 +2,17 @@
 import type { Attempt, Checkout } from "../attempt/model.js";
 import { messageOf } from "../base/errors.js";
 import type { Log } from "../base/log.js";
+import { MINUTE, SECOND } from "../base/time.js";
+import { monotonic } from "../base/timer.js";
 import { laneId } from "../reconcile/placement.js";
 import type { ActiveRuns } from "../runs/active.js";
 import type { Run } from "../runs/ledger.js";
+import { delayAfter } from "../runs/results.js";
 import { isTimed } from "../runs/state.js";
 import type { Duty } from "./claims.js";
 import type { Outcome } from "./tick.js";
+
+const ROLL_BACK_AGAIN = { delay: 2 * SECOND, backoff: 2, maxDelay: 10 * MINUTE };
 
 export interface Borrowed {
   checkout: Checkout;
@@ -24,8 +29,8 @@ export interface LaunchOptions {
 }
 
 export class Launcher {
-  /** Runs whose rollback waits for the checkout of their commit. */
-  readonly #preparing = new Set<string>();
+  /** Rollbacks that are under way or were left pending, and when to try each again. */
+  readonly #tried = new Map<string, { count: number; againAt: number }>();
 
   constructor(private readonly options: LaunchOptions) {}
 
@@ -58,22 +63,24 @@ export class Launcher {
     };
   }
 
-  /** If it cannot begin, the run stays `pending` and the next sweep tries again. */
+  /** While the run stays `pending`, each sweep offers it again. */
   async #rollBack(run: Run, input: string | null | undefined, steps: string | null | undefined): Promise<void> {
     const { active, borrow, log } = this.options;
-    if (this.#preparing.has(run.id)) return;
-    this.#preparing.add(run.id);
+    const tried = this.#tried.get(run.id) ?? { count: 0, againAt: 0 };
+    if (monotonic() < tried.againAt) return;
+    this.#tried.set(run.id, Object.assign(tried, { againAt: Number.POSITIVE_INFINITY }));
     let borrowed: Borrowed | undefined;
     try {
       borrowed = await borrow(run.commit as string);
       log.info(`${run.task}: rolling back run ${run.id}, which was cut off`);
       const attempt = this.#attempt(borrowed.checkout, run, input);
-      await active.start(attempt, laneId(run.task, run.scope), run.logSize, JSON.parse(steps ?? "[]"));
+      const result = await active.start(attempt, laneId(run.task, run.scope), run.logSize, JSON.parse(steps ?? "[]"));
+      if (result.rollback !== "pending") this.#tried.delete(run.id);
     } catch (error) {
       log.error(`${run.task}: cannot roll back run ${run.id} yet: ${messageOf(error)}`);
     } finally {
       borrowed?.release();
-      this.#preparing.delete(run.id);
+      tried.againAt = monotonic() + delayAfter(++tried.count, ROLL_BACK_AGAIN);
     }
   }
 }

@@ -1,18 +1,14 @@
 // Finds runs whose agent is gone, or never learned that it had them, and settles them.
 import type { StepRecord } from "../attempt/model.js";
-import type { Revision } from "../config/model.js";
 import type { Finished } from "../events/after.js";
+import { laneId } from "../reconcile/placement.js";
 import type { Ledger, Run } from "../runs/ledger.js";
 import { isAwaited } from "../runs/report.js";
 import { conclude, cutOff } from "../runs/results.js";
 import { runPayloads } from "../store/lanes.js";
 import type { Sql } from "../store/store.js";
 import { runsOnNodes } from "../store/unfinished.js";
-
-export interface Self {
-  node: string;
-  incarnation: string;
-}
+import type { Duty, Self } from "./claims.js";
 
 export interface Sweep {
   /** Nodes whose lease this node has watched pass, with the heartbeat that they stopped at. */
@@ -24,8 +20,10 @@ export type Orphan = Awaited<ReturnType<typeof runsOnNodes>>[number];
 
 export async function findOrphans(tx: Sql, self: Self, sweep: Sweep): Promise<Orphan[]> {
   const runs = await runsOnNodes(tx, [self.node, ...sweep.expired.keys()]);
-  return runs.filter(({ id, attempt, node, seenAt }) =>
-    node === self.node ? !sweep.holds(id, attempt) : seenAt === null || seenAt === sweep.expired.get(node as string),
+  return runs.filter(
+    ({ id, attempt, node, seenAt }) =>
+      !sweep.holds(id, attempt) &&
+      (node === self.node || seenAt === null || seenAt === sweep.expired.get(node as string)),
   );
 }
 
@@ -34,7 +32,7 @@ export async function recover(
   tx: Sql,
   ledger: Ledger,
   self: Self,
-  revision: Revision,
+  duty: Duty,
   orphans: Orphan[],
 ): Promise<{ finished: Finished[]; rollbacks: Run[] }> {
   const finished: Finished[] = [];
@@ -46,7 +44,7 @@ export async function recover(
   for (const orphan of orphans) {
     const run = ledger.runs.get(orphan.id);
     if (!run || !isAwaited(run, orphan)) continue;
-    const task = revision.tasks.get(run.task);
+    const task = duty.checkout.revision.tasks.get(run.task);
     const mine = run.node === self.node;
     if (run.status === "running" && run.incarnation === self.incarnation) {
       // The claim went through and its answer did not: the attempt never started, and still may.
@@ -61,7 +59,9 @@ export async function recover(
       if (conclude(ledger, run, task, cutOff(reason, steps ?? undefined), ledger.now))
         finished.push({ run, output: null });
     }
-    if (mine && run.open && run.rollback === "pending" && !task?.placement.remote) {
+    // A remote node rolls back by itself, and whoever fires the task asks whether it has.
+    const mineToUndo = task?.placement.remote ? duty.lanes.has(laneId(run.task, run.scope)) : mine;
+    if (mineToUndo && run.open && run.rollback === "pending") {
       ledger.change(run, { incarnation: self.incarnation });
       rollbacks.push(run);
     }

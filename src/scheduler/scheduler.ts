@@ -13,8 +13,7 @@ import { hasEvent } from "../runs/state.js";
 import { type Sql, type Store, transact } from "../store/store.js";
 import { lanesWithWork } from "../store/unfinished.js";
 import { Agenda } from "./agenda.js";
-import type { Duty } from "./claims.js";
-import type { Self } from "./recovery.js";
+import type { Duty, Self } from "./claims.js";
 import { type Outcome, tick, type Work } from "./tick.js";
 
 /** The most lanes, and the most results, in one transaction. */

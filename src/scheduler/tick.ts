@@ -12,8 +12,8 @@ import { waitingJoins } from "../store/events.js";
 import { runPayloads } from "../store/lanes.js";
 import { writeLogs } from "../store/logs.js";
 import type { Sql } from "../store/store.js";
-import { Claims, type Duty } from "./claims.js";
-import { findOrphans, recover, type Self, type Sweep } from "./recovery.js";
+import { Claims, type Duty, type Self } from "./claims.js";
+import { findOrphans, recover, type Sweep } from "./recovery.js";
 
 export interface Work {
   self: Self;
@@ -56,7 +56,10 @@ async function takeReports(tx: Sql, ledger: Ledger, work: Work, refused: Set<Rep
     if (report.ended) {
       const { result, at } = report.ended;
       // A rollback tells what was undone, not why the attempt ended.
-      const told = report.recovering ? { ...result, reason: run.reason ?? result.reason } : result;
+      const told =
+        report.recovering && result.status === "interrupted"
+          ? { ...result, reason: run.reason ?? result.reason }
+          : result;
       const task = work.duty.checkout.revision.tasks.get(run.task);
       if (conclude(ledger, run, task, told, at)) finished.push({ run, output: (result.output ?? null) as Json });
       ledger.change(run, { incarnation: null });
@@ -89,7 +92,7 @@ export async function tick(tx: Sql, work: Work): Promise<Outcome> {
 
   const refused = new Set<Report>();
   const finished = await takeReports(tx, ledger, work, refused);
-  const recovered = await recover(tx, ledger, self, revision, orphans);
+  const recovered = await recover(tx, ledger, self, duty, orphans);
   await new AfterTriggers(tx, ledger, revision, duty).fire([...finished, ...recovered.finished], joins);
 
   const claims = new Claims(ledger, self, duty, work.room);
