@@ -170,8 +170,8 @@ export class HostProcess {
   }
 
   #receive(report: Report): void {
+    if (report.type === "busy") this.#busy.add(report.id);
     if (report.type === "end") this.#end(report.id, report.outcome);
-    else if (report.type === "busy") this.#busy.add(report.id);
     else if (report.type === "stuck") this.retire();
     else if (report.type === "workers") this.#questions.shift()?.(report.workers);
     else if (report.type !== "ready") this.#supervision.agent.send(report);

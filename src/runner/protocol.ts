@@ -47,7 +47,7 @@ export type JobEvent =
 export type Report =
   | JobEvent
   | { type: "ready" }
-  /** The job did not end at once, so it is a suspect if its host dies. */
+  /** The job has a worker and did not end at once: its time limit counts from now, and it is a suspect if its host dies. */
   | { type: "busy"; id: number }
   /** A thread could not be ended. The host should get no more jobs. */
   | { type: "stuck" }

@@ -238,6 +238,10 @@ function receive({ jobs, questions }: Session, report: Report): void {
     job.settle(resultOf(report.outcome, job.secrets));
     return;
   }
+  if (report.type === "busy") {
+    job.observer.started?.();
+    return;
+  }
   job.sink ??= observeOutput(new Masker(job.secrets), job.observer);
   if (report.type === "log") job.sink.write(report.bytes);
   else if (report.type === "checkpoint") job.sink.checkpoint(report.text);
