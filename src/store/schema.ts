@@ -26,6 +26,7 @@ const first: Migration = {
       since bigint not null, deployed bigint not null, failures bigint not null, "lastSuccessAt" bigint,
       "stretchId" text)`,
     "create index lanes_by_task on lanes (task)",
+    "create index lanes_failing on lanes (task) where failures > 0",
     `create table runs (
       seq ${serial}, id text not null unique, task text not null, scope text not null, "trigger" text not null,
       "scheduledAt" bigint not null, count bigint not null, "lastScheduledAt" bigint, overdue bigint not null,
@@ -37,6 +38,7 @@ const first: Migration = {
     `create index runs_by_time on runs (task, "scheduledAt")`,
     "create index runs_open on runs (task) where open = 1",
     "create index runs_unusual on runs (status, seq) where open = 0 and status <> 'succeeded'",
+    "create index runs_unusual_by_task on runs (task, status, seq) where open = 0 and status <> 'succeeded'",
     `create table logs (
       seq ${serial}, "runId" text not null, position bigint not null, data ${bytes} not null,
       unique ("runId", position))`,

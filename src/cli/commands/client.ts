@@ -1,3 +1,75 @@
-import type { Command } from "commander";
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { clientCommand } from "../client/flags.js";
 
-export function declareClient(_program: Command): void {}
+const status = () => import("../client/status.js");
+const runs = () => import("../client/runs.js");
+const logs = () => import("../client/logs.js");
+const access = () => import("../client/access.js");
+
+function count(text: string): number {
+  if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError("Give a whole number, 1 or more.");
+  return Number(text);
+}
+
+export function declareClient(program: Command): void {
+  clientCommand(program, "status", "show the live commit, the nodes and every task's state")
+    .option("--local", "only this node's tasks, with its live Bree workers")
+    .action(async (flags) => (await status()).status(flags));
+
+  clientCommand(program, "runs [task]", "list runs, newest first")
+    .option("--status <status>", "only runs with this status, such as failed")
+    .option("--limit <count>", "at most this many", count, 50)
+    .action(async (task, flags) => (await runs()).runs(task, flags));
+
+  clientCommand(program, "logs <run-or-task>", "print the log of a run, or of a task's latest run")
+    .option("-f, --follow", "keep printing until the run ends")
+    .action(async (name, flags) => (await logs()).logs(name, flags));
+
+  clientCommand(program, "run <task>", "run a task now, leaving its schedule as it is")
+    .option("--wait", "wait for the end, and exit 1 unless it succeeded")
+    .option("--input <json>", "the run's input")
+    .option("--at <time>", "the scheduled time that the run sees, for a backfill")
+    .option("--node <name>", "run it on this node")
+    .action(async (task, flags) => (await runs()).run(task, flags));
+
+  clientCommand(program, "pause <task>", "stop a task's triggers from starting runs")
+    .option("--for <duration>", "resume by itself after this long, such as 2h")
+    .option("--reason <text>", "shown in status, why and audit")
+    .action(async (task, flags) => (await runs()).pause(task, flags));
+
+  clientCommand(program, "resume <task>", "end a pause, or release a task that a rollback holds").action(
+    async (task, flags) => (await runs()).resume(task, flags),
+  );
+
+  clientCommand(program, "cancel <run>", "stop a queued or running run").action(async (id, flags) =>
+    (await runs()).cancel(id, flags),
+  );
+
+  clientCommand(program, "sync", "fetch now, and wait until the commit is applied or rejected").action(async (flags) =>
+    (await status()).sync(flags),
+  );
+
+  const nodes = clientCommand(program, "nodes", "list the fleet's nodes, or drain or forget one").action(
+    async (flags) => (await status()).nodes(flags),
+  );
+  for (const [action, description] of [
+    ["drain", "move a node's tasks to the others, and start nothing more on it"],
+    ["undrain", "let a drained node take tasks again"],
+    ["forget", "remove a node that is gone for good"],
+  ] as const) {
+    clientCommand(nodes, `${action} <name>`, description).action(async (name, _flags, command) =>
+      (await status()).changeNode(action, name, command.optsWithGlobals()),
+    );
+  }
+
+  clientCommand(program, "dashboard", "print a link that signs in to the dashboard once").action(async (flags) =>
+    (await access()).dashboard(flags),
+  );
+
+  program
+    .command("token <name>")
+    .description("make an access token, and the entry for rota.yaml that admits it")
+    .addOption(new Option("--role <role>", "viewers read; operators also act").choices(["viewer", "operator"]).default("viewer"))
+    .option("--json", "print JSON")
+    .action(async (name, flags) => (await access()).token(name, flags));
+}

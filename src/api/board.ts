@@ -1,0 +1,118 @@
+// How each task stands at one moment: its state, its nodes and its next firing.
+import { setTimeout as sleep } from "node:timers/promises";
+import { iso, SECOND } from "../base/time.js";
+import type { Revision, Task } from "../config/model.js";
+import { describeTriggers } from "../config/words.js";
+import { recentResults } from "../store/history.js";
+import { readStanding, type Standing } from "../store/standing.js";
+import { nextFiring } from "../triggers/schedule.js";
+import type { AgentContext } from "./context.js";
+import { isoOrNull, presentResult } from "./present.js";
+import { fleetOf, nowOf } from "./route.js";
+import type { TaskState, TaskSummary } from "./types.js";
+
+const PATIENCE = 2 * SECOND;
+
+const sorted = new WeakMap<Revision, Task[]>();
+const words = new WeakMap<Task, string[]>();
+const upcoming = new WeakMap<Task, { from: number; next: number }>();
+
+/** The live revision's tasks, by name. */
+export function tasksOf(agent: AgentContext): Task[] {
+  const revision = agent.checkout()?.revision;
+  if (!revision) return [];
+  const tasks = sorted.get(revision) ?? [...revision.tasks.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
+  sorted.set(revision, tasks);
+  return tasks;
+}
+
+export function nodesOf(agent: AgentContext, task: Task): string[] {
+  const scopes = agent.fleet()?.placement(task.name) ?? [];
+  return scopes.map(({ node }) => node).filter((node) => node !== null);
+}
+
+function firingAfter(task: Task, from: number): number | undefined {
+  let known = upcoming.get(task);
+  if (!known || from < known.from || from >= known.next) {
+    known = { from, next: nextFiring(task.schedule, from) ?? Infinity };
+    upcoming.set(task, known);
+  }
+  return known.next === Infinity ? undefined : known.next;
+}
+
+/** Undefined when the database does not answer soon: an outage is when people most need to see the rest. */
+async function standingOf(agent: AgentContext, task?: string): Promise<Standing | undefined> {
+  const read = async () => readStanding(fleetOf(agent).store, nowOf(agent), task);
+  return Promise.race([read().catch(() => undefined), sleep(PATIENCE, undefined, { ref: false })]);
+}
+
+export class Board {
+  readonly now: number;
+  readonly #formed: boolean;
+
+  private constructor(
+    private readonly agent: AgentContext,
+    readonly standing: Standing | undefined,
+  ) {
+    this.now = nowOf(agent);
+    this.#formed = agent.fleet()?.view().formed ?? false;
+  }
+
+  /** For one task, or for all. */
+  static async read(agent: AgentContext, task?: string): Promise<Board> {
+    return new Board(agent, await standingOf(agent, task));
+  }
+
+  /** Why no node would start the task now, if none would. */
+  obstacle(task: Task): "waiting" | "unplaced" | undefined {
+    if (!this.#formed && task.placement.spread === "one") return "waiting";
+    return nodesOf(this.agent, task).length === 0 ? "unplaced" : undefined;
+  }
+
+  state(task: Task): TaskState {
+    if (this.agent.mode === "remote") return "remote";
+    if (!this.standing) return "unknown";
+    const { held, pauses, running, failing, queued } = this.standing;
+    if (held.has(task.name)) return "held";
+    if (pauses.has(task.name)) return "paused";
+    if (running.has(task.name)) return "running";
+    if (!task.enabled) return "disabled";
+    const obstacle = this.obstacle(task);
+    if (obstacle) return obstacle;
+    if (failing.has(task.name)) return "failing";
+    if (queued.has(task.name) || task.service) return "queued";
+    if (this.next(task) !== undefined) return "scheduled";
+    return task.events.length > 0 ? "on-event" : "manual";
+  }
+
+  /** Its first firing after now and after any pause. */
+  next(task: Task): number | undefined {
+    const pause = this.standing?.pauses.get(task.name);
+    if (!task.enabled || this.agent.mode === "remote" || pause?.until === null) return undefined;
+    return firingAfter(task, pause?.until ?? this.now);
+  }
+
+  /** With up to `recent` results each. */
+  async summaries(tasks: Task[], recent: number): Promise<TaskSummary[]> {
+    const names = tasks.map(({ name }) => name);
+    const results = this.standing && (await recentResults(fleetOf(this.agent).store, names, recent));
+    return tasks.map((task) => {
+      const pause = this.standing?.pauses.get(task.name);
+      const triggers = words.get(task) ?? (task.service ? ["kept running"] : describeTriggers(task));
+      words.set(task, triggers);
+      return {
+        name: task.name,
+        state: this.state(task),
+        nodes: nodesOf(this.agent, task),
+        next: isoOrNull(this.next(task)),
+        description: task.description ?? null,
+        tags: task.tags,
+        triggers,
+        pause: pause
+          ? { actor: pause.actor, reason: pause.reason, at: iso(pause.at), until: isoOrNull(pause.until) }
+          : null,
+        recent: results?.get(task.name)?.map(presentResult) ?? [],
+      };
+    });
+  }
+}

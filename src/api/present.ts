@@ -1,0 +1,90 @@
+// Rows and views, as the API tells them.
+import type { StepRecord } from "../attempt/model.js";
+import { iso } from "../base/time.js";
+import type { Member, Trouble } from "../cluster/model.js";
+import type { ListedRun, RunResult } from "../store/history.js";
+import type { AttemptRecord, RunRow } from "../store/tables.js";
+import type { Node, Result, Run, RunDetail, Sync } from "./types.js";
+
+export const isoOrNull = (instant?: number | null): string | null => (instant == null ? null : iso(instant));
+
+export const presentTrouble = (trouble: Trouble | null): Sync["trouble"] =>
+  trouble && { ...trouble, since: iso(trouble.since) };
+
+export function presentRun(row: ListedRun): Run {
+  return {
+    id: row.id,
+    task: row.task,
+    scope: row.scope,
+    trigger: row.trigger,
+    scheduledAt: iso(row.scheduledAt),
+    lastScheduledAt: isoOrNull(row.lastScheduledAt),
+    startedAt: isoOrNull(row.startedAt),
+    finishedAt: isoOrNull(row.finishedAt),
+    status: row.status,
+    reason: row.reason,
+    count: row.count,
+    node: row.node,
+    commit: row.commit,
+    attempt: row.attempt,
+    exitCode: row.exitCode,
+    checkpoint: row.checkpoint,
+    output: JSON.parse(row.output ?? "null"),
+    rollback: row.rollback,
+  };
+}
+
+function outcomeOf(record: StepRecord | AttemptRecord) {
+  return {
+    reason: record.reason ?? null,
+    exitCode: record.exitCode ?? null,
+    startedAt: isoOrNull(record.startedAt),
+    finishedAt: isoOrNull(record.finishedAt),
+  };
+}
+
+export function presentRunDetail(row: RunRow): RunDetail {
+  const steps: StepRecord[] = JSON.parse(row.steps ?? "[]");
+  const attempts: AttemptRecord[] = JSON.parse(row.attempts ?? "[]");
+  return {
+    ...presentRun(row),
+    input: JSON.parse(row.input ?? "null"),
+    steps: steps.map((step) => ({ output: null, rollback: null, ...step, ...outcomeOf(step) })),
+    attempts: attempts.map((attempt) => ({ ...attempt, ...outcomeOf(attempt) })),
+    readyAt: row.status === "queued" ? isoOrNull(row.readyAt) : null,
+    queue: row.queue,
+    cancel: row.cancel,
+    logSize: row.logSize,
+  };
+}
+
+export function presentResult({ id, status, scheduledAt, count, startedAt, finishedAt, commit }: RunResult): Result {
+  const duration = count === 1 && startedAt !== null && finishedAt !== null ? finishedAt - startedAt : null;
+  return { id, status, scheduledAt: iso(scheduledAt), count, duration, commit };
+}
+
+function stateOf({ state, alive, lost, drained }: Member): Node["state"] {
+  if (state === "stopped") return state;
+  if (!alive) return lost ? "lost" : "silent";
+  return state === "up" && drained ? "drained" : state;
+}
+
+export function presentNode(member: Member, tasks: number): Node {
+  const { name, alive, commit, rejected, labels, url, version, skew } = member;
+  return {
+    name,
+    alive,
+    state: stateOf(member),
+    drained: member.drained === 1,
+    commit,
+    rejected,
+    trouble: presentTrouble(member.trouble),
+    labels,
+    url,
+    version,
+    skew,
+    startedAt: iso(member.startedAt),
+    seenAt: iso(member.seenAt),
+    tasks,
+  };
+}

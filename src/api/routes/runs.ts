@@ -1,0 +1,83 @@
+import { NotFoundError } from "../../base/errors.js";
+import { findRun, listRuns, readLog } from "../../store/history.js";
+import type { RunRow } from "../../store/tables.js";
+import type { AgentContext } from "../context.js";
+import { presentRun, presentRunDetail } from "../present.js";
+import { type Api, findTask, fleetOf, noSuchTask, route } from "../route.js";
+import { integer, name, options, PAGE_SIZE, page, paging } from "../schema.js";
+import * as shapes from "../shapes.js";
+import type { LogPage } from "../types.js";
+
+async function runOf(agent: AgentContext, id: string): Promise<RunRow> {
+  const run = await findRun(fleetOf(agent).store, id);
+  if (!run) throw new NotFoundError(`there is no run "${id}"`);
+  return run;
+}
+
+async function logOf(agent: AgentContext, id: string, from: number): Promise<LogPage> {
+  // The run is read first: once it has ended, all of its log is stored.
+  const { status, logSize } = await runOf(agent, id);
+  const { pieces: stored, more } = await readLog(fleetOf(agent).store, id, from);
+  let position = from;
+  const pieces = stored.map((piece) => {
+    const omitted = Math.max(0, piece.position - position);
+    const data = Buffer.from(piece.data.subarray(Math.max(0, position - piece.position))).toString("base64");
+    position = piece.position + piece.data.length;
+    return { omitted, data };
+  });
+  const done = !more && status !== "queued" && status !== "running";
+  if (done && position < logSize) {
+    pieces.push({ omitted: logSize - position, data: "" });
+    position = logSize;
+  }
+  return { pieces, position, more, done };
+}
+
+export function runRoutes(api: Api): void {
+  const { agent } = api;
+  route(api, {
+    method: "GET",
+    path: "/api/v1/runs",
+    summary: "Runs, newest first",
+    need: "viewer",
+    query: options({ task: name, status: shapes.runStatus, ...paging }),
+    answer: page(shapes.run),
+    handle: async ({ query: { task, status, limit = PAGE_SIZE, cursor } }) => {
+      const { store } = fleetOf(agent);
+      const { runs, next } = await listRuns(store, { task, status, limit, before: cursor ? +cursor : undefined });
+      // A removed task still has its history; a misspelt one must not look as if it had never run.
+      if (runs.length === 0 && task !== undefined && !findTask(agent, task)) {
+        if ((await listRuns(store, { task, limit: 1 })).runs.length === 0) throw noSuchTask(agent, task);
+      }
+      return { items: runs.map(presentRun), next: next?.toString() ?? null };
+    },
+  });
+  route(api, {
+    method: "GET",
+    path: "/api/v1/runs/:run",
+    summary: "A run, with its input, steps and attempts",
+    need: "viewer",
+    answer: shapes.runDetail,
+    handle: async ({ params }) => presentRunDetail(await runOf(agent, params.run)),
+  });
+  route(api, {
+    method: "GET",
+    path: "/api/v1/runs/:run/log",
+    summary: "A run's log, from a position",
+    need: "viewer",
+    query: options({ position: integer("In bytes; 0 unless given.", { minimum: 0, maximum: 2 ** 52 }) }),
+    answer: shapes.log,
+    handle: ({ params, query }) => logOf(agent, params.run, query.position ?? 0),
+  });
+  route(api, {
+    method: "POST",
+    path: "/api/v1/runs/:run/cancel",
+    summary: "Stop a queued or running run",
+    need: "operator",
+    answer: shapes.done,
+    handle: async ({ params, caller }) => {
+      await fleetOf(agent).operations.cancel(params.run, caller.name);
+      return { ok: true };
+    },
+  });
+}

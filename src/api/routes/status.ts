@@ -1,0 +1,138 @@
+// The agent itself: health, what it follows, and the fleet at a glance.
+import { iso } from "../../base/time.js";
+import { inTurns } from "../../base/turns.js";
+import type { Task } from "../../config/model.js";
+import type { CommitInfo } from "../../source/model.js";
+import { listRuns } from "../../store/history.js";
+import { Board, tasksOf } from "../board.js";
+import type { AgentContext } from "../context.js";
+import { isoOrNull, presentRun, presentTrouble } from "../present.js";
+import { type Api, fleetOf, HttpError, nowOf, route } from "../route.js";
+import { anything, list } from "../schema.js";
+import * as shapes from "../shapes.js";
+import type { Overview, Status } from "../types.js";
+import { listNodes } from "./nodes.js";
+
+const GLANCE = 20;
+
+async function overviewOf(agent: AgentContext): Promise<Overview> {
+  const board = await Board.read(agent);
+  const states: Record<string, number> = {};
+  const tags = new Set<string>();
+  const attention: Task[] = [];
+  const upcoming: { task: string; at: number }[] = [];
+  await inTurns(tasksOf(agent), (task) => {
+    const state = board.state(task);
+    states[state] = (states[state] ?? 0) + 1;
+    for (const tag of task.tags) tags.add(tag);
+    if (state === "held" || state === "failing" || state === "unplaced") attention.push(task);
+    const at = board.next(task);
+    if (at === undefined || at >= (upcoming[GLANCE - 1]?.at ?? Infinity)) return;
+    upcoming.splice(upcoming.findLastIndex((other) => other.at <= at) + 1, 0, { task: task.name, at });
+    upcoming.splice(GLANCE);
+  });
+  const running = board.standing && (await listRuns(fleetOf(agent).store, { status: "running", limit: GLANCE }));
+  return {
+    states,
+    tags: [...tags].sort(),
+    attention: await board.summaries(attention.slice(0, GLANCE), 10),
+    running: running?.runs.map(presentRun) ?? [],
+    upcoming: upcoming.map(({ task, at }) => ({ task, at: iso(at) })),
+  };
+}
+
+export function statusRoutes(api: Api): void {
+  const { agent, app } = api;
+  // Asking git costs a process, so each commit is described once.
+  let described: CommitInfo | undefined;
+
+  async function status(): Promise<Status> {
+    const { commit, rejected, trouble, fetchedAt } = agent.following();
+    if (commit && described?.commit !== commit) described = await agent.source.describe(commit).catch(() => undefined);
+    const outage = agent.fleet()?.outage();
+    const revision = agent.checkout()?.revision;
+    const forming = revision && agent.fleet()?.view().formed === false;
+    return {
+      node: agent.node,
+      mode: agent.mode,
+      url: api.url(),
+      version: agent.version,
+      environment: agent.environment ?? null,
+      now: iso(nowOf(agent)),
+      ready: agent.ready(),
+      commit,
+      commitInfo: described?.commit === commit ? { ...described, at: iso(described.at) } : null,
+      rejected,
+      trouble: presentTrouble(trouble),
+      fetchedAt: isoOrNull(fetchedAt),
+      outage: outage ? { message: outage.message, since: iso(outage.since) } : null,
+      waitingFor: forming ? { nodes: revision.settings.cluster.minNodes } : null,
+      saved: await agent.source.saved(),
+      nodes: await listNodes(agent),
+      taskCount: revision?.tasks.size ?? 0,
+    };
+  }
+
+  route(api, {
+    method: "GET",
+    path: "/healthz",
+    summary: "The agent's process answers",
+    need: "open",
+    answer: shapes.done,
+    handle: () => ({ ok: true }),
+  });
+  route(api, {
+    method: "GET",
+    path: "/readyz",
+    summary: "A revision is live, the database answers, and the agent is not stopping",
+    need: "open",
+    answer: shapes.done,
+    handle: () => {
+      if (!agent.ready()) throw new HttpError(503, "not ready");
+      return { ok: true };
+    },
+  });
+  route(api, {
+    method: "GET",
+    path: "/api/v1/openapi.json",
+    summary: "This document",
+    need: "viewer",
+    answer: anything<object>("OpenAPI 3.1"),
+    handle: () => app.swagger(),
+  });
+  route(api, {
+    method: "GET",
+    path: "/api/v1/status",
+    summary: "This node, its commit and the fleet's nodes; answers during a database outage too",
+    need: "viewer",
+    answer: shapes.status,
+    handle: status,
+  });
+  route(api, {
+    method: "GET",
+    path: "/api/v1/overview",
+    summary: "What needs attention, what is running and what is next",
+    need: "viewer",
+    answer: shapes.overview,
+    handle: () => overviewOf(agent),
+  });
+  route(api, {
+    method: "GET",
+    path: "/api/v1/workers",
+    summary: "This node's live Bree workers",
+    need: "viewer",
+    answer: list(shapes.worker),
+    handle: () => agent.workers(),
+  });
+  route(api, {
+    method: "POST",
+    path: "/api/v1/sync",
+    summary: "Fetch now, and answer once the head is applied, rejected or out of reach",
+    need: "operator",
+    answer: shapes.sync,
+    handle: async () => {
+      const { commit, rejected, trouble } = await agent.sync();
+      return { commit, rejected, trouble: presentTrouble(trouble) };
+    },
+  });
+}

@@ -1,0 +1,93 @@
+import { UsageError } from "../../base/errors.js";
+import { inTurns } from "../../base/turns.js";
+import type { Task } from "../../config/model.js";
+import { parseDuration } from "../../config/units.js";
+import { parseInstant } from "../../triggers/zone.js";
+import { Board, nodesOf, tasksOf } from "../board.js";
+import { type Api, fleetOf, route, taskOf } from "../route.js";
+import { integer, list, name, object, options, orNull, PAGE_SIZE, paging, text } from "../schema.js";
+import * as shapes from "../shapes.js";
+
+function mentions({ name, description = "", tags }: Task, words: string[]): boolean {
+  if (words.length === 0) return true;
+  const text = `${name} ${description} ${tags.join(" ")}`.toLowerCase();
+  return words.every((word) => text.includes(word));
+}
+
+export function taskRoutes(api: Api): void {
+  const { agent } = api;
+  route(api, {
+    method: "GET",
+    path: "/api/v1/tasks",
+    summary: "Tasks, by name",
+    need: "viewer",
+    query: options({
+      search: text("Words that must all be in the name, description or tags.", { maxLength: 200 }),
+      tag: text(),
+      state: shapes.taskState,
+      node: text("Only tasks placed on this node."),
+      recent: integer("How many results to give for each task; 10 unless given.", { minimum: 0, maximum: 30 }),
+      ...paging,
+    }),
+    answer: object({ items: list(shapes.task), next: orNull(text()), total: integer("How many tasks match.") }),
+    handle: async ({ query: { search = "", tag, state, node, recent = 10, limit = PAGE_SIZE, cursor = "0" } }) => {
+      const board = await Board.read(agent);
+      const words = search.toLowerCase().match(/\S+/g) ?? [];
+      const found: Task[] = [];
+      await inTurns(tasksOf(agent), (task) => {
+        if (tag && !task.tags.includes(tag)) return;
+        if (node && !nodesOf(agent, task).includes(node)) return;
+        if (mentions(task, words) && (!state || board.state(task) === state)) found.push(task);
+      });
+      const end = +cursor + limit;
+      const items = await board.summaries(found.slice(+cursor, end), recent);
+      return { items, next: end < found.length ? String(end) : null, total: found.length };
+    },
+  });
+  route(api, {
+    method: "POST",
+    path: "/api/v1/tasks/:task/run",
+    summary: "Run a task now, leaving its schedule as it is",
+    need: "operator",
+    body: options({
+      input: shapes.json,
+      at: text("The scheduled time that the run sees. Without an offset it is in the task's zone."),
+      node: name,
+    }),
+    status: 202,
+    answer: object({ runs: list(text(), "One id, or one for each node or label value of a fan-out.") }),
+    handle: async ({ params, body: { input, at, node }, caller }) => {
+      const { operations } = fleetOf(agent);
+      const task = taskOf(agent, params.task);
+      const instant = at === undefined ? undefined : parseInstant(at, task.schedule.timezone);
+      return { runs: await operations.run(task.name, { actor: caller.name, input, at: instant, node }) };
+    },
+  });
+  route(api, {
+    method: "POST",
+    path: "/api/v1/tasks/:task/pause",
+    summary: "Stop a task's triggers from starting runs",
+    need: "operator",
+    body: options({ for: text("Such as `2h`. Without it, until resumed."), reason: text(undefined, { maxLength: 500 }) }),
+    answer: shapes.done,
+    handle: async ({ params, body, caller }) => {
+      const { operations } = fleetOf(agent);
+      const duration = body.for === undefined ? undefined : parseDuration(body.for);
+      if (duration === 0) throw new UsageError("a pause must last some time, such as 30m");
+      const reason = body.reason?.trim() || undefined;
+      await operations.pause(taskOf(agent, params.task).name, { actor: caller.name, duration, reason });
+      return { ok: true };
+    },
+  });
+  route(api, {
+    method: "POST",
+    path: "/api/v1/tasks/:task/resume",
+    summary: "End a pause, or release a task that a rollback holds",
+    need: "operator",
+    answer: shapes.done,
+    handle: async ({ params, caller }) => {
+      await fleetOf(agent).operations.resume(params.task, caller.name);
+      return { ok: true };
+    },
+  });
+}

@@ -1,0 +1,146 @@
+// The agent's HTTP server: who may ask, how failures are told, and which routes there are.
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { createServer } from "node:https";
+import type { AddressInfo } from "node:net";
+import swagger from "@fastify/swagger";
+import fastify, { type FastifyError, type FastifyInstance, type FastifyServerOptions } from "fastify";
+import { BacklogError, messageOf, NotFoundError, UsageError, UserError } from "../base/errors.js";
+import { MINUTE, SECOND } from "../base/time.js";
+import { Access } from "./access.js";
+import type { AgentContext } from "./context.js";
+import { type Api, HttpError } from "./route.js";
+import { nodeRoutes } from "./routes/nodes.js";
+import { runRoutes } from "./routes/runs.js";
+import { sessionRoutes, signInLink } from "./routes/session.js";
+import { statusRoutes } from "./routes/status.js";
+import { taskRoutes } from "./routes/tasks.js";
+import { lazyValidator } from "./validation.js";
+
+const ROUTES: ((api: Api) => void)[] = [statusRoutes, taskRoutes, runRoutes, nodeRoutes, sessionRoutes];
+
+const HEADERS = {
+  "content-security-policy":
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; " +
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+  "cross-origin-opener-policy": "same-origin",
+  "cross-origin-resource-policy": "same-origin",
+  "referrer-policy": "same-origin",
+  "x-content-type-options": "nosniff",
+  "cache-control": "no-store",
+};
+
+export interface ServerOptions {
+  host: string;
+  port: number;
+  /** PEM texts, not paths. */
+  tls?: { cert: string | Buffer; key: string | Buffer };
+  /** Where people reach the agent, when that is not the address it listens on. */
+  publicUrl?: string;
+  /** Remote mode: serves POST /dispatch. It reads the body and checks the token itself. */
+  dispatch?: (request: IncomingMessage, response: ServerResponse) => void;
+}
+
+export interface Server {
+  /** The address it listens on, as this machine reaches it. */
+  url: string;
+  /** A new link that signs in to the dashboard once, as an operator. */
+  signInLink(): string;
+  close(): Promise<void>;
+}
+
+function statusOf(error: FastifyError, agent: AgentContext): number {
+  if (error instanceof UsageError) return 400;
+  if (error instanceof NotFoundError) return 404;
+  if (error instanceof BacklogError) return 429;
+  if (error.statusCode) return error.statusCode;
+  if (agent.fleet()?.outage()) return 503;
+  return error instanceof UserError ? 409 : 500;
+}
+
+function createApp(tls: ServerOptions["tls"]): FastifyInstance {
+  const compilersFactory = { buildValidator: lazyValidator, buildSerializer: () => () => JSON.stringify };
+  const options = {
+    requestTimeout: MINUTE,
+    routerOptions: { maxParamLength: 1000 },
+    schemaController: { compilersFactory },
+  } as unknown as FastifyServerOptions;
+  if (!tls) return fastify(options);
+  try {
+    const server = createServer({ ...tls, requestTimeout: MINUTE });
+    return fastify({ ...options, serverFactory: (handler) => server.on("request", handler) });
+  } catch (error) {
+    throw new UserError(`the TLS certificate and key cannot be used: ${messageOf(error)}`);
+  }
+}
+
+function guard({ app, agent, access }: Api): void {
+  app.removeContentTypeParser("text/plain");
+  app.decorateRequest("caller");
+  app.addHook("onRequest", async (request, reply) => {
+    reply.headers(HEADERS);
+    const need = request.routeOptions.config.need ?? "operator";
+    if (need === "open" || request.is404) return;
+    request.caller = access.identify(request);
+    if (need === "operator" && request.caller.role !== "operator") {
+      throw new HttpError(403, `${request.caller.name} is a viewer, and this needs an operator's token`);
+    }
+  });
+  app.setNotFoundHandler((_request, reply) => reply.code(404).send({ error: "there is nothing at this address" }));
+  app.setErrorHandler((error: FastifyError, request, reply) => {
+    const status = statusOf(error, agent);
+    if (status === 401) reply.header("www-authenticate", "Bearer");
+    if (status === 429 || status === 503) reply.header("retry-after", 5);
+    if (status === 500) agent.log.error("a request failed", { route: request.routeOptions.url, error: error.stack });
+    const message = status === 500 && !request.caller ? "the request failed" : messageOf(error);
+    return reply.code(status).type("application/json").send({ error: message });
+  });
+}
+
+async function listen(app: FastifyInstance, { host, port, tls }: ServerOptions): Promise<string> {
+  await app.ready();
+  await app.listen({ host, port }).catch((error: NodeJS.ErrnoException) => {
+    const cause = error.code === "EADDRINUSE" ? "the port is in use, perhaps by another agent" : error.message;
+    throw new UserError(`cannot listen on ${host}:${port}: ${cause}. Choose another address with --listen.`);
+  });
+  const bound = app.server.address() as AddressInfo;
+  const address = { "0.0.0.0": "127.0.0.1", "::": "127.0.0.1" }[bound.address] ?? bound.address;
+  return `${tls ? "https" : "http"}://${address.includes(":") ? `[${address}]` : address}:${bound.port}`;
+}
+
+export async function startServer(agent: AgentContext, options: ServerOptions): Promise<Server> {
+  const app = createApp(options.tls);
+  let url = "";
+  const api: Api = { app, agent, access: new Access(agent), url: () => options.publicUrl?.replace(/\/+$/, "") ?? url };
+  guard(api);
+  await app.register(swagger, {
+    openapi: {
+      openapi: "3.1.0",
+      info: { title: "Rota", version: agent.version },
+      servers: [{ url: "../.." }],
+      components: { securitySchemes: { token: { type: "http", scheme: "bearer" } } },
+    },
+  });
+  for (const declare of ROUTES) declare(api);
+
+  const { dispatch } = options;
+  if (dispatch) {
+    app.post("/dispatch", {
+      config: { need: "open" },
+      schema: { hide: true },
+      // Taken over before Fastify would read the body.
+      onRequest: async (request, reply) => dispatch(request.raw, reply.hijack().raw),
+      handler: () => {},
+    });
+  }
+
+  url = await listen(app, options);
+  return {
+    url,
+    signInLink: () => signInLink(api),
+    async close() {
+      const timer = setTimeout(() => app.server.closeAllConnections(), SECOND);
+      await app.close();
+      clearTimeout(timer);
+    },
+  };
+}

@@ -1,0 +1,34 @@
+import { createHash, randomBytes } from "node:crypto";
+import { UsageError } from "../../base/errors.js";
+import { printJson } from "../terminal.js";
+import { connect } from "./connect.js";
+import type { ClientFlags } from "./flags.js";
+import { say } from "./format.js";
+
+export function token(name: string, { role, json }: { role: string; json?: boolean }): void {
+  if (!/^[\p{L}\p{N}][\p{L}\p{N}._@-]{0,63}$/u.test(name)) {
+    throw new UsageError("a token's name is up to 64 letters, digits and . _ @ -, such as oncall");
+  }
+  const token = `rota_${randomBytes(32).toString("base64url")}`;
+  const tokenSha256 = createHash("sha256").update(token).digest("hex");
+  if (json) printJson({ name, role, token, tokenSha256 });
+  else {
+    console.log(`The token, which is shown only now. Use it as ROTA_TOKEN, or to sign in to the dashboard:
+
+  ${token}
+
+It works once this is committed to rota.yaml, and until it is removed:
+
+access:
+  - { name: "${name}", role: ${role}, tokenSha256: "${tokenSha256}" }`);
+  }
+}
+
+export async function dashboard(flags: ClientFlags): Promise<void> {
+  const client = connect(flags);
+  const link = await client.post<{ url: string }>("session/link");
+  // Behind a proxy, the address that reached the agent is a better guide than the one it listens on.
+  const url = client.isLocal ? link.url : `${client.url}/${new URL(link.url).hash}`;
+  if (flags.json) printJson({ url });
+  else say(url);
+}

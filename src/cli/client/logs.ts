@@ -1,0 +1,96 @@
+import { once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { LogPage, Page, Run } from "../../api/types.js";
+import { NotFoundError, UserError } from "../../base/errors.js";
+import { MINUTE } from "../../base/time.js";
+import { printJson } from "../terminal.js";
+import { type Client, connect, path, UnavailableError } from "./connect.js";
+import type { ClientFlags } from "./flags.js";
+
+/** Asks, often at first, until the answer is not undefined. It rides out a restart of the agent or its database. */
+export async function waitFor<T>(flags: ClientFlags, ask: (client: Client) => Promise<T | undefined>): Promise<T> {
+  let answeredAt = performance.now();
+  for (let delay = 10; ; delay = Math.min(delay * 1.3, 300)) {
+    try {
+      const answer = await ask(connect(flags));
+      if (answer !== undefined) return answer;
+      answeredAt = performance.now();
+    } catch (error) {
+      if (!(error instanceof UnavailableError) || performance.now() - answeredAt > MINUTE) throw error;
+    }
+    await sleep(delay);
+  }
+}
+
+/** Turns a stream of bytes into text that a terminal only shows. Colours are dropped. */
+function harmless(): (bytes: Buffer) => string {
+  const decoder = new TextDecoder();
+  return (bytes) =>
+    decoder
+      .decode(bytes, { stream: true })
+      .replace(/\p{Cc}\[[\d;]*m|\r(?=\n|$)/gu, "")
+      .replaceAll("\r", "\n")
+      .replace(/(?![\n\t])[\p{Cc}\p{Bidi_Control}]/gu, (control) => {
+        const code = control.charCodeAt(0).toString(16);
+        return code.length > 2 ? `\\u${code.padStart(4, "0")}` : `\\x${code.padStart(2, "0")}`;
+      });
+}
+
+/** Where a log goes: a pipe gets the bytes as they were written. */
+export function logPrinter(stream: NodeJS.WriteStream): (bytes: Buffer) => Promise<void> {
+  const shown = stream.isTTY ? harmless() : (bytes: Buffer) => bytes;
+  return async (bytes) => {
+    if (!stream.write(shown(bytes))) await once(stream, "drain");
+  };
+}
+
+/** Each call passes on what is new in the log, and says whether that was its end. */
+export function logReader(id: string, write: (bytes: Buffer) => unknown): (client: Client) => Promise<boolean> {
+  let position = 0;
+  let inLine = false;
+  return async (client) => {
+    for (;;) {
+      const page = await client.get<LogPage>(path`runs/${id}/log`, { position });
+      position = page.position;
+      for (const { omitted, data } of page.pieces) {
+        if (omitted > 0) await write(Buffer.from(`${inLine ? "\n" : ""}[${omitted} bytes omitted]\n`));
+        const bytes = Buffer.from(data, "base64");
+        inLine = bytes.at(-1) !== 0x0a;
+        await write(bytes);
+      }
+      if (!page.more) return page.done;
+    }
+  };
+}
+
+/** The run with this id, or the latest that a task of this name has started, or else is about to. */
+async function runNamed(client: Client, name: string): Promise<Run> {
+  const unlessAbsent = (error: unknown) => {
+    if (!(error instanceof NotFoundError)) throw error;
+    return undefined;
+  };
+  const run = await client.get<Run>(path`runs/${name}`).catch(unlessAbsent);
+  if (run) return run;
+  let queued: Run | undefined;
+  let cursor: string | undefined;
+  do {
+    const page = await client.get<Page<Run>>("runs", { task: name, cursor }).catch(unlessAbsent);
+    if (!page) throw new NotFoundError(`there is no run or task "${name}"`);
+    const started = page.items.find(({ attempt }) => attempt > 0);
+    if (started) return started;
+    queued = page.items.findLast(({ status }) => status === "queued") ?? queued;
+    cursor = page.next ?? undefined;
+  } while (cursor);
+  if (!queued) throw new UserError(`${name} has not run yet; \`rota why ${name}\` says why`);
+  return queued;
+}
+
+export async function logs(name: string, flags: ClientFlags & { follow?: boolean }): Promise<void> {
+  const client = connect(flags);
+  const { id } = await runNamed(client, name);
+  const kept: Buffer[] = [];
+  const read = logReader(id, flags.json ? (bytes) => kept.push(bytes) : logPrinter(process.stdout));
+  if (flags.follow) await waitFor(flags, async (client) => (await read(client)) || undefined);
+  else await read(client);
+  if (flags.json) printJson({ run: id, log: Buffer.concat(kept).toString() });
+}

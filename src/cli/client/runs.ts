@@ -1,0 +1,105 @@
+import type { Run, RunDetail } from "../../api/types.js";
+import { messageOf, UsageError } from "../../base/errors.js";
+import { formatDuration } from "../../base/time.js";
+import { printJson, printTable } from "../terminal.js";
+import { connect, path } from "./connect.js";
+import type { ClientFlags } from "./flags.js";
+import { clock, say, short } from "./format.js";
+import { logPrinter, logReader, waitFor } from "./logs.js";
+
+function durationOf({ count, startedAt, finishedAt }: Run): string | undefined {
+  if (count > 1 || !startedAt || !finishedAt) return undefined;
+  return formatDuration(Date.parse(finishedAt) - Date.parse(startedAt), 2);
+}
+
+function notesOf(run: Run): string {
+  const notes = [
+    run.count > 1 && `${run.count} firings through ${clock(run.lastScheduledAt)}`,
+    run.reason,
+    run.attempt > 1 && `attempt ${run.attempt}`,
+    run.rollback && `rollback ${run.rollback}`,
+    run.status !== "succeeded" && run.checkpoint && `last checkpoint: ${run.checkpoint}`,
+  ];
+  return notes.filter(Boolean).join("; ");
+}
+
+export async function runs(task: string | undefined, flags: ClientFlags & { status?: string; limit: number }) {
+  const runs = await connect(flags).list<Run>("runs", { task, status: flags.status }, flags.limit);
+  if (flags.json) return printJson(runs);
+  if (runs.length === 0) return say(`No ${flags.status ? `${flags.status} ` : ""}runs are on record.`);
+  printTable(
+    ["RUN", "TASK", "TRIGGER", "SCHEDULED", "STATUS", "TOOK", "NODE", "COMMIT", ""],
+    runs.map((run) => [
+      run.id,
+      run.task,
+      run.trigger,
+      clock(run.scheduledAt),
+      run.status,
+      durationOf(run) ?? "-",
+      run.node ?? "-",
+      short(run.commit),
+      notesOf(run).replace(/^(.{120}).+$/su, "$1…"),
+    ]),
+  );
+}
+
+function parseInput(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    throw new UsageError(`--input must be JSON, such as '{"day": 3}' or '"some text"': ${messageOf(error)}`);
+  }
+}
+
+/** Waits for a run to end. A person is shown its log as it comes, on standard error. */
+function outcomeOf(id: string, flags: ClientFlags, showLog: boolean): Promise<RunDetail> {
+  const read = showLog ? logReader(id, logPrinter(process.stderr)) : undefined;
+  return waitFor(flags, async (client) => {
+    const run = await client.get<RunDetail>(path`runs/${id}`);
+    await read?.(client);
+    return run.status === "queued" || run.status === "running" ? undefined : run;
+  });
+}
+
+type RunFlags = ClientFlags & { wait?: boolean; input?: string; at?: string; node?: string };
+
+export async function run(task: string, flags: RunFlags): Promise<void> {
+  const body = { input: flags.input === undefined ? undefined : parseInput(flags.input), at: flags.at, node: flags.node };
+  const client = connect(flags);
+  const { runs: ids } = await client.post<{ runs: string[] }>(path`tasks/${task}/run`, body);
+  if (!flags.wait && !flags.json) {
+    for (const id of ids) say(id);
+    return;
+  }
+  const runs = [];
+  for (const id of ids) {
+    const showLog = !flags.json && ids.length === 1;
+    const run = await (flags.wait ? outcomeOf(id, flags, showLog) : client.get<RunDetail>(path`runs/${id}`));
+    runs.push(run);
+    if (flags.wait && run.status !== "succeeded") process.exitCode = 1;
+    if (flags.json) continue;
+    const [took, notes] = [durationOf(run), notesOf(run)];
+    const where = `${run.node ? ` on ${run.node}` : ""}${took ? ` after ${took}` : ""}`;
+    say(`Run ${id} of ${task}: ${run.status}${where}${notes && ` (${notes})`}`);
+  }
+  if (flags.json) printJson(runs);
+}
+
+async function act(flags: ClientFlags, path: string, outcome: string, body?: object): Promise<void> {
+  const answer = await connect(flags).post(path, body);
+  if (flags.json) printJson(answer);
+  else say(outcome);
+}
+
+export function pause(task: string, flags: ClientFlags & { for?: string; reason?: string }): Promise<void> {
+  const end = flags.for ? `for ${flags.for}` : `until \`rota resume ${task}\``;
+  return act(flags, path`tasks/${task}/pause`, `${task} is paused ${end}.`, { for: flags.for, reason: flags.reason });
+}
+
+export function resume(task: string, flags: ClientFlags): Promise<void> {
+  return act(flags, path`tasks/${task}/resume`, `${task} is resumed.`);
+}
+
+export function cancel(id: string, flags: ClientFlags): Promise<void> {
+  return act(flags, path`runs/${id}/cancel`, `Run ${id} is being cancelled.`);
+}

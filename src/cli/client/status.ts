@@ -1,0 +1,114 @@
+import type { Node, Status, Sync, TaskSummary, Worker } from "../../api/types.js";
+import { plain, printJson, printTable } from "../terminal.js";
+import { connect, path } from "./connect.js";
+import type { ClientFlags } from "./flags.js";
+import { clock, problemLines, say, short } from "./format.js";
+
+/** Past this many tasks, nobody reads each one's last result, and fetching them would take most of the time. */
+const FEW_TASKS = 500;
+
+function printNodes(nodes: Node[]): void {
+  const labelsOf = ({ labels }: Node) =>
+    Object.entries(labels).flatMap(([label, value]) => (label === "node" ? [] : `${label}=${value}`));
+  printTable(
+    ["NODE", "STATE", "COMMIT", "TASKS", "SEEN", "LABELS"],
+    nodes.map((node) => [
+      node.name,
+      node.state,
+      short(node.commit),
+      String(node.tasks),
+      clock(node.seenAt),
+      labelsOf(node).join(" "),
+    ]),
+  );
+}
+
+function printTasks(tasks: TaskSummary[]): void {
+  const noteOf = ({ pause }: TaskSummary) =>
+    pause ? `by ${pause.actor}${pause.until ? ` until ${clock(pause.until)}` : ""}${pause.reason ? `: ${pause.reason}` : ""}` : "";
+  printTable(
+    ["TASK", "STATE", "LAST", "NEXT", "NODES", ""],
+    tasks.map((task) => [
+      task.name,
+      task.state,
+      task.recent[0]?.status ?? "-",
+      clock(task.next),
+      task.nodes.length > 3 ? `${task.nodes.length} nodes` : task.nodes.join(",") || "-",
+      noteOf(task),
+    ]),
+  );
+}
+
+function headlines(status: Status): string[] {
+  const { commit, commitInfo: info, outage, waitingFor } = status;
+  const environment = status.environment ? `, ${status.environment}` : "";
+  const lines = [
+    `Node ${status.node} (${status.mode}${environment}) at ${status.url}`,
+    commit ? `Commit ${short(commit)}${info ? ` "${info.subject}" by ${info.author}` : ""}` : "No commit is live yet.",
+    ...problemLines(status),
+  ];
+  if (outage) lines.push(`Cannot reach the database since ${clock(outage.since)}: ${outage.message}`);
+  else if (status.mode !== "remote" && status.nodes.length === 0) lines.push("Has not joined its database yet.");
+  if (waitingFor) {
+    const alive = status.nodes.filter((node) => node.alive).length;
+    lines.push(`Waiting for nodes: ${alive} of the ${waitingFor.nodes} that cluster.minNodes asks for.`);
+  }
+  for (const { name, alive, rejected, trouble } of status.nodes) {
+    const own = { trouble, rejected: rejected?.commit === status.rejected?.commit ? null : rejected };
+    if (alive && name !== status.node) lines.push(...problemLines(own).map((line) => `${name}: ${line}`));
+  }
+  for (const saved of status.saved) lines.push(`Files written into commit ${short(saved.commit)} are in ${saved.folder}`);
+  return lines;
+}
+
+export async function status(flags: ClientFlags & { local?: boolean }): Promise<void> {
+  const client = connect(flags);
+  const status = await client.get<Status>("status");
+  const node = flags.local && status.mode !== "remote" ? status.node : undefined;
+  const tasks = await client.list<TaskSummary>("tasks", { node, recent: status.taskCount > FEW_TASKS ? 0 : 1 });
+  const workers = flags.local ? await client.get<Worker[]>("workers") : undefined;
+  const nodes = status.nodes.filter(({ name }) => !flags.local || name === status.node);
+  if (flags.json) return printJson({ ...status, nodes, tasks: tasks.map(({ recent, ...task }) => task), workers });
+
+  headlines(status).forEach(say);
+  if (status.mode === "clustered" && nodes.length > 0) {
+    console.log();
+    printNodes(nodes);
+  }
+  console.log();
+  if (tasks.length > 0) printTasks(tasks);
+  else say(flags.local ? "No task is placed on this node." : "There are no tasks.");
+  if (!workers) return;
+  console.log();
+  if (workers.length === 0) return say("No Bree worker is live.");
+  printTable(
+    ["WORKER", "KIND", "PID", "TASK", "RUN"],
+    workers.map(({ name, kind, pid, task, runId }) => [name, kind, String(pid), task ?? "-", runId ?? "-"]),
+  );
+}
+
+export async function sync(flags: ClientFlags): Promise<void> {
+  const result = await connect(flags).post<Sync>("sync");
+  const problems = problemLines(result);
+  if (problems.length > 0 || !result.commit) process.exitCode = 1;
+  if (flags.json) return printJson(result);
+  for (const line of problems) console.error(plain(line));
+  if (result.commit) say(`Commit ${short(result.commit)} ${problems.length > 0 ? "stays" : "is"} live.`);
+}
+
+export async function nodes(flags: ClientFlags): Promise<void> {
+  const nodes = await connect(flags).get<Node[]>("nodes");
+  if (flags.json) printJson(nodes);
+  else printNodes(nodes);
+}
+
+export async function changeNode(action: "drain" | "undrain" | "forget", name: string, flags: ClientFlags) {
+  const answer = await connect(flags).post(path`nodes/${name}/${action}`);
+  const outcome = {
+    drain: "is drained: its runs finish, and it starts no more",
+    undrain: "takes tasks again",
+    forget: "is forgotten",
+  };
+  if (flags.json) printJson(answer);
+  else say(`${name} ${outcome[action]}.`);
+}

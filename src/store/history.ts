@@ -1,0 +1,131 @@
+// Reads runs and their logs for people. SQLite answers on the scheduler's thread, so each query follows an index.
+import { setImmediate } from "node:timers/promises";
+import { sql } from "kysely";
+import { inTurns } from "../base/turns.js";
+import type { Sql } from "./store.js";
+import type { RunRow, RunStatus } from "./tables.js";
+
+/** A page ends early once its outputs or log pieces come to this much. */
+const PAGE_BYTES = 2 ** 20;
+const SCAN = 2000;
+
+// A partial index serves only a query that spells out its terms.
+export const OPEN = sql<boolean>`open = 1`;
+const UNUSUAL = sql<boolean>`open = 0 and status <> 'succeeded'`;
+/** Hides `seq` from the planner, which would otherwise walk the whole table to save sorting the few open runs. */
+export const UNINDEXED_SEQ = sql<number>`seq + 0`;
+
+export const LISTED = [
+  "seq",
+  "id",
+  "task",
+  "scope",
+  "trigger",
+  "scheduledAt",
+  "lastScheduledAt",
+  "startedAt",
+  "finishedAt",
+  "status",
+  "reason",
+  "count",
+  "node",
+  "commit",
+  "attempt",
+  "exitCode",
+  "checkpoint",
+  "output",
+  "rollback",
+] as const;
+
+export type ListedRun = Pick<RunRow, (typeof LISTED)[number]>;
+
+export interface RunFilter {
+  task?: string;
+  /** `open`: queued, running, or holding its task. */
+  status?: RunStatus | "open";
+  /** Only runs with a lower `seq`. */
+  before?: number;
+  limit: number;
+}
+
+/** The leading items that fit in a page: at least one. */
+function fitting<T extends { size: number | null }>(items: T[]): T[] {
+  let total = 0;
+  return items.filter(({ size }) => {
+    const fits = total < PAGE_BYTES;
+    total += size ?? 0;
+    return fits;
+  });
+}
+
+async function matching({ db }: Sql, { task, status, before = Number.MAX_SAFE_INTEGER, limit }: RunFilter) {
+  const all = db.selectFrom("runs").select(["seq", "status", sql<number | null>`octet_length(output)`.as("size")]);
+  const runs = task === undefined ? all : all.where("task", "=", task);
+  const newest = (below: number, count: number) => runs.where("seq", "<", below).orderBy("seq", "desc").limit(count);
+  const open = runs.where(OPEN).where(UNINDEXED_SEQ, "<", before).orderBy(UNINDEXED_SEQ, "desc").limit(limit);
+
+  if (status === undefined) return newest(before, limit).execute();
+  if (status === "open") return open.execute();
+  if (status !== "succeeded") {
+    const closed = await newest(before, limit).where(UNUSUAL).where("status", "=", status).execute();
+    return [...closed, ...(await open.where("status", "=", status).execute())].sort((a, b) => b.seq - a.seq);
+  }
+  // Successes have no index of their own, since nearly every run would pay for it. They are rarely far to seek.
+  const found = [];
+  for (let below = before, count = limit; ; count = SCAN) {
+    const rows = await newest(below, count).execute();
+    found.push(...rows.filter((row) => row.status === status));
+    if (rows.length < count || found.length >= limit) return found;
+    below = rows.at(-1)?.seq ?? 0;
+    await setImmediate();
+  }
+}
+
+/** Newest first. `next` is the `before` of the following page. */
+export async function listRuns(store: Sql, filter: RunFilter): Promise<{ runs: ListedRun[]; next?: number }> {
+  const found = await matching(store, { ...filter, limit: filter.limit + 1 });
+  // A run that ends between two queries is found by both.
+  const page = [...new Set(fitting(found.slice(0, filter.limit)).map(({ seq }) => seq))];
+  if (page.length === 0) return { runs: [] };
+  const runs = await store.db.selectFrom("runs").select(LISTED).where("seq", "in", page).orderBy("seq", "desc").execute();
+  return { runs, next: found.length > page.length ? page.at(-1) : undefined };
+}
+
+export function findRun({ db }: Sql, id: string): Promise<RunRow | undefined> {
+  return db.selectFrom("runs").selectAll().where("id", "=", id).executeTakeFirst();
+}
+
+const RESULT = ["seq", "id", "task", "status", "scheduledAt", "count", "startedAt", "finishedAt", "commit"] as const;
+export type RunResult = Pick<RunRow, (typeof RESULT)[number]>;
+
+/** Each task's newest records, newest first. */
+export async function recentResults({ db }: Sql, tasks: string[], each: number): Promise<Map<string, RunResult[]>> {
+  const results = new Map(tasks.map((task) => [task, [] as RunResult[]]));
+  const columns = sql.raw(RESULT.map((name) => `"${name}"`).join());
+  const batches = Array.from({ length: each ? Math.ceil(tasks.length / 25) : 0 }, (_, index) =>
+    tasks.slice(index * 25, (index + 1) * 25),
+  );
+  await inTurns(batches, async (batch) => {
+    const parts = batch.map(
+      (task) => sql`select * from (select ${columns} from runs where task = ${task} order by seq desc limit ${each}) r`,
+    );
+    const { rows } = await sql<RunResult>`${sql.join(parts, sql` union all `)}`.execute(db);
+    for (const row of rows.sort((a, b) => b.seq - a.seq)) results.get(row.task)?.push(row);
+  });
+  return results;
+}
+
+/** The pieces of a log from the one that holds `position` on, as far as they fit in a page. */
+export async function readLog({ db }: Sql, runId: string, position: number) {
+  const log = db.selectFrom("logs").where("runId", "=", runId);
+  const holder = log.select("position").where("position", "<=", position).orderBy("position", "desc").limit(1);
+  const from = (await holder.executeTakeFirst())?.position ?? position;
+  const rest = log.select("position").where("position", ">=", from).orderBy("position");
+  const sizes = await rest.select(sql<number>`octet_length(data)`.as("size")).limit(SCAN).execute();
+  const unread = sizes.filter((piece) => piece.position + piece.size > position);
+  const page = fitting(unread);
+  const [first, last] = [page[0], page.at(-1)];
+  if (!first || !last) return { pieces: [], more: false };
+  const wanted = rest.select("data").where("position", ">=", first.position).where("position", "<=", last.position);
+  return { pieces: await wanted.execute(), more: page.length < unread.length || sizes.length === SCAN };
+}

@@ -1,0 +1,36 @@
+// Reads how tasks stand now. These tables grow with the number of tasks, not with history.
+import { sql } from "kysely";
+import { OPEN } from "./history.js";
+import type { Sql } from "./store.js";
+import type { LaneRow, PauseRow } from "./tables.js";
+
+export interface Standing {
+  pauses: Map<string, PauseRow>;
+  held: Set<string>;
+  running: Set<string>;
+  queued: Set<string>;
+  failing: Set<string>;
+}
+
+/** Of one task, or of all. */
+export async function readStanding({ db }: Sql, now: number, task?: string): Promise<Standing> {
+  const chosen = task === undefined ? sql<boolean>`true` : sql<boolean>`task = ${task}`;
+  const inForce = sql<boolean>`(until is null or until > ${now})`;
+  const [pauses, open, failing] = await Promise.all([
+    db.selectFrom("pauses").selectAll().where(chosen).where(inForce).execute(),
+    db.selectFrom("runs").select(["task", "status", "rollback"]).distinct().where(OPEN).where(chosen).execute(),
+    db.selectFrom("lanes").select("task").distinct().where(sql<boolean>`failures > 0`).where(chosen).execute(),
+  ]);
+  const names = (rows: { task: string }[]) => new Set(rows.map((row) => row.task));
+  return {
+    pauses: new Map(pauses.map((pause) => [pause.task, pause])),
+    held: names(open.filter(({ rollback }) => rollback === "pending" || rollback === "failed")),
+    running: names(open.filter(({ status }) => status === "running")),
+    queued: names(open.filter(({ status }) => status === "queued")),
+    failing: names(failing),
+  };
+}
+
+export function lanesOf({ db }: Sql, task: string): Promise<LaneRow[]> {
+  return db.selectFrom("lanes").selectAll().where("task", "=", task).execute();
+}
