@@ -36,7 +36,7 @@ export interface ServerOptions {
   tls?: { cert: string | Buffer; key: string | Buffer };
   /** Where people reach the agent, when that is not the address it listens on. */
   publicUrl?: string;
-  /** Remote mode: serves POST /dispatch. It reads the body and checks the token itself. */
+  /** Remote mode: serves /dispatch. It reads the body and checks the token itself. */
   dispatch?: (request: IncomingMessage, response: ServerResponse) => void;
 }
 
@@ -124,7 +124,9 @@ export async function startServer(agent: AgentContext, options: ServerOptions): 
 
   const { dispatch } = options;
   if (dispatch) {
-    app.post("/dispatch", {
+    app.route({
+      method: ["POST", "DELETE"],
+      url: "/dispatch",
       config: { need: "open" },
       schema: { hide: true },
       // Taken over before Fastify would read the body.

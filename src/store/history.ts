@@ -87,7 +87,12 @@ export async function listRuns(store: Sql, filter: RunFilter): Promise<{ runs: L
   // A run that ends between two queries is found by both.
   const page = [...new Set(fitting(found.slice(0, filter.limit)).map(({ seq }) => seq))];
   if (page.length === 0) return { runs: [] };
-  const runs = await store.db.selectFrom("runs").select(LISTED).where("seq", "in", page).orderBy("seq", "desc").execute();
+  const runs = await store.db
+    .selectFrom("runs")
+    .select(LISTED)
+    .where("seq", "in", page)
+    .orderBy("seq", "desc")
+    .execute();
   return { runs, next: found.length > page.length ? page.at(-1) : undefined };
 }
 

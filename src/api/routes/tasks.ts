@@ -68,7 +68,10 @@ export function taskRoutes(api: Api): void {
     path: "/api/v1/tasks/:task/pause",
     summary: "Stop a task's triggers from starting runs",
     need: "operator",
-    body: options({ for: text("Such as `2h`. Without it, until resumed."), reason: text(undefined, { maxLength: 500 }) }),
+    body: options({
+      for: text("Such as `2h`. Without it, until resumed."),
+      reason: text(undefined, { maxLength: 500 }),
+    }),
     answer: shapes.done,
     handle: async ({ params, body, caller }) => {
       const { operations } = fleetOf(agent);

@@ -64,7 +64,11 @@ function outcomeOf(id: string, flags: ClientFlags, showLog: boolean): Promise<Ru
 type RunFlags = ClientFlags & { wait?: boolean; input?: string; at?: string; node?: string };
 
 export async function run(task: string, flags: RunFlags): Promise<void> {
-  const body = { input: flags.input === undefined ? undefined : parseInput(flags.input), at: flags.at, node: flags.node };
+  const body = {
+    input: flags.input === undefined ? undefined : parseInput(flags.input),
+    at: flags.at,
+    node: flags.node,
+  };
   const client = connect(flags);
   const { runs: ids } = await client.post<{ runs: string[] }>(path`tasks/${task}/run`, body);
   if (!flags.wait && !flags.json) {

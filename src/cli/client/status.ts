@@ -25,7 +25,9 @@ function printNodes(nodes: Node[]): void {
 
 function printTasks(tasks: TaskSummary[]): void {
   const noteOf = ({ pause }: TaskSummary) =>
-    pause ? `by ${pause.actor}${pause.until ? ` until ${clock(pause.until)}` : ""}${pause.reason ? `: ${pause.reason}` : ""}` : "";
+    pause
+      ? `by ${pause.actor}${pause.until ? ` until ${clock(pause.until)}` : ""}${pause.reason ? `: ${pause.reason}` : ""}`
+      : "";
   printTable(
     ["TASK", "STATE", "LAST", "NEXT", "NODES", ""],
     tasks.map((task) => [
@@ -57,7 +59,8 @@ function headlines(status: Status): string[] {
     const own = { trouble, rejected: rejected?.commit === status.rejected?.commit ? null : rejected };
     if (alive && name !== status.node) lines.push(...problemLines(own).map((line) => `${name}: ${line}`));
   }
-  for (const saved of status.saved) lines.push(`Files written into commit ${short(saved.commit)} are in ${saved.folder}`);
+  for (const saved of status.saved)
+    lines.push(`Files written into commit ${short(saved.commit)} are in ${saved.folder}`);
   return lines;
 }
 

@@ -69,7 +69,9 @@ export function declareClient(program: Command): void {
   program
     .command("token <name>")
     .description("make an access token, and the entry for rota.yaml that admits it")
-    .addOption(new Option("--role <role>", "viewers read; operators also act").choices(["viewer", "operator"]).default("viewer"))
+    .addOption(
+      new Option("--role <role>", "viewers read; operators also act").choices(["viewer", "operator"]).default("viewer"),
+    )
     .option("--json", "print JSON")
     .action(async (name, flags) => (await access()).token(name, flags));
 }
