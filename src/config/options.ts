@@ -36,7 +36,7 @@ export function merge<Data>(under: Data, over: Data): Data {
 
 const zoneNames = new Memo<string, string>(1000);
 
-function parseZone(typed: string): string {
+export function parseZone(typed: string): string {
   const name = typed.trim();
   if (/^(UTC|GMT|Etc\/UTC)$/i.test(name)) return "UTC";
   const fix = "write a place, such as Europe/Berlin or America/New_York";

@@ -2,7 +2,7 @@ import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from "n
 import { dirname, join, resolve, sep } from "node:path";
 import type { Tree, TreeFile } from "../config/tree.js";
 
-function repositoryTop(dir: string): string {
+export function repositoryTop(dir: string): string {
   for (let folder = dir; ; folder = dirname(folder)) {
     if (existsSync(join(folder, ".git"))) return folder;
     if (folder === dirname(folder)) return dir;

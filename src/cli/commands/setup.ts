@@ -1,3 +1,27 @@
-import type { Command } from "commander";
+import { Argument, type Command } from "commander";
 
-export function declareSetup(_program: Command): void {}
+export function declareSetup(program: Command): void {
+  program
+    .command("init")
+    .description("add a starter task, schemas for editors and a pull-request workflow; nothing is overwritten")
+    .option("--dir <folder>", "the folder that is to hold tasks.d", ".")
+    .option("--install-from <url>", "the git URL or tarball from which the workflow installs Rota")
+    .action(async (flags) => (await import("../init.js")).init(flags));
+
+  program
+    .command("import")
+    .description("turn a crontab, Kubernetes CronJobs or a Bree job list into files in tasks.d")
+    .addArgument(new Argument("<format>", "what the file is").choices(["crontab", "kubernetes", "bree"]))
+    .argument("[file]", "the file, or - for standard input")
+    .option("--dir <folder>", "the folder that holds tasks.d", ".")
+    .option("--timezone <zone>", "the zone of the schedules (default: this machine's; UTC for Kubernetes)")
+    .option("--node <name>", "the node that runs the tasks (default: this machine; any for Kubernetes)")
+    .option("--system", "each line names a user (default for /etc/crontab and files in cron.d)")
+    .option("--user <name>", "the owner of a user's crontab (default: you)")
+    .option("--dry-run", "print the files and write none")
+    .option("--json", "print JSON")
+    .action(async (format, file, flags, command) => {
+      if (file === undefined && process.stdin.isTTY) command.error("error: name a file, or pipe one in");
+      await (await import("../import.js")).importJobs(format, file ?? "-", flags);
+    });
+}

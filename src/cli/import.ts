@@ -1,0 +1,110 @@
+import { isUtf8 } from "node:buffer";
+import { spawnSync } from "node:child_process";
+import { createReadStream, existsSync } from "node:fs";
+import { homedir, hostname } from "node:os";
+import { basename, join, resolve } from "node:path";
+import { messageOf, UsageError, UserError } from "../base/errors.js";
+import { Memo } from "../base/memo.js";
+import { parseZone } from "../config/options.js";
+import { textOf } from "../config/sources.js";
+import { filesFor, type Outcome, type Repository, survey } from "../import/files.js";
+import { type Imported, MAX_INPUT } from "../import/model.js";
+import { folderTree } from "../source/folder-tree.js";
+import { createFile } from "./create.js";
+import { counted, plain, printJson } from "./terminal.js";
+
+interface Flags {
+  dir: string;
+  timezone?: string;
+  node?: string;
+  system?: boolean;
+  user?: string;
+  dryRun?: boolean;
+  json?: boolean;
+}
+
+async function readInput(file: string): Promise<string> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  try {
+    for await (const chunk of file === "-" ? process.stdin : createReadStream(file)) {
+      chunks.push(chunk);
+      size += chunk.length;
+      if (size > MAX_INPUT) throw new Error("it is over the limit of 2 MB");
+    }
+  } catch (error) {
+    throw new UserError(`it cannot be read: ${messageOf(error)}`);
+  }
+  const bytes = Buffer.concat(chunks);
+  const text = textOf(bytes);
+  if (isUtf8(bytes) && !bytes.includes(0)) return text;
+  const line = text.split("\n").findIndex((typed) => typed.includes("\ufffd") || typed.includes("\0")) + 1;
+  throw new UserError(`line ${line}: this is not UTF-8 text: save the file in that encoding`);
+}
+
+const ask = (program: string, ...args: string[]): string => `${spawnSync(program, args).stdout ?? ""}`.trim();
+
+async function convert(format: string, file: string, flags: Flags, { hasSmtp }: Repository): Promise<Imported> {
+  const text = await readInput(file);
+  const { timezone = Intl.DateTimeFormat().resolvedOptions().timeZone, node = hostname() } = flags;
+  const path = resolve(file);
+  if (format === "kubernetes") {
+    // This machine's zone and name say nothing about a cluster.
+    return (await import("../import/kubernetes.js")).fromKubernetes(text, { timezone: flags.timezone ?? "UTC", node: flags.node });
+  }
+  if (format === "bree") {
+    return (await import("../import/bree.js")).fromBree(text, { timezone, node, file: path, dir: resolve(flags.dir), now: Date.now() });
+  }
+  const me = ask("id", "-un");
+  const homes = new Memo<string, string>(1000);
+  const homeOf = (user: string): string | undefined => {
+    if (node !== hostname()) return undefined;
+    const home = user === me ? homedir() : homes.get(user, () => ask("getent", "passwd", "--", user).split(":")[5] ?? "");
+    return existsSync(home) ? home : undefined;
+  };
+  const system = flags.system ?? /\/etc\/crontab$|\/cron\.d\/[^/]+$/.test(path);
+  const user = flags.user ?? (/\/spool\/cron\//.test(path) ? basename(path) : me);
+  return (await import("../import/crontab.js")).fromCrontab(text, { timezone, node, system, user, hasSmtp, homeOf });
+}
+
+function stateOf({ text, obstacles }: Outcome): string {
+  return text === undefined ? "present" : obstacles.length > 0 ? "disabled" : "imported";
+}
+
+function report(outcomes: Outcome[], notes: string[], { dir, dryRun }: Flags): string[] {
+  const count = (state: string) => outcomes.filter((outcome) => stateOf(outcome) === state).length;
+  const lines = outcomes.flatMap((outcome) => {
+    const head = `${join(dir, outcome.file)} (${outcome.place})`;
+    if (outcome.text === undefined) return `${head}: imported before, and left as it is`;
+    if (dryRun) return [`--- # ${head}`, ...outcome.text.trimEnd().split("\n")];
+    return [head, ...outcome.obstacles.map((text) => `  disabled: ${text}`), ...outcome.notes.map((text) => `  note: ${text}`)];
+  });
+  const written = outcomes.length - count("present");
+  const disabled = count("disabled") > 0 ? `, ${count("disabled")} of them disabled` : "";
+  return [...lines, "", `${dryRun ? "Would write" : "Wrote"} ${counted(written, "task")}${disabled}.`, ...(written > 0 ? notes : [])];
+}
+
+export async function importJobs(format: string, file: string, given: Flags): Promise<void> {
+  if (format !== "crontab" && (given.system || given.user)) throw new UsageError("--system and --user are for crontabs");
+  if (given.node === "" || given.user === "") throw new UsageError("--node and --user need a name");
+  const flags = { ...given, timezone: given.timezone === undefined ? undefined : parseZone(given.timezone) };
+  const repository = await survey(folderTree(flags.dir));
+  const source = file === "-" ? "standard input" : file;
+  let [outcomes, notes]: [Outcome[], string[]] = [[], []];
+  try {
+    const imported = await convert(format, file, flags, repository);
+    if (imported.jobs.length === 0) throw new UserError("there is no job in it");
+    [outcomes, notes] = [await filesFor(imported.jobs, basename(source), repository), imported.notes];
+  } catch (error) {
+    throw error instanceof UserError ? new UserError(plain(`${source}: ${error.message}. Nothing was written.`)) : error;
+  }
+  for (const { file: path, text } of flags.dryRun ? [] : outcomes) {
+    if (text && !createFile(join(flags.dir, path), text)) throw new UserError(`${path} is in the way: move it, and import again`);
+  }
+  if (outcomes.some((outcome) => stateOf(outcome) === "disabled")) process.exitCode = 1;
+  if (!flags.json) return console.log(report(outcomes, notes, flags).map(plain).join("\n"));
+  printJson(outcomes.map((outcome) => {
+    const { file: path, place, obstacles, notes: own } = outcome;
+    return { file: path, from: place, state: stateOf(outcome), reasons: obstacles, notes: own };
+  }));
+}

@@ -1,0 +1,39 @@
+// What cron does to a command before and while the shell runs it.
+import { posix } from "node:path";
+import type { Job } from "./model.js";
+
+/** The first bare `%` ends the command. The rest is its standard input, with a line for each further one. */
+export function splitInput(typed: string): { command: string; input: string } {
+  const end = [...typed.matchAll(/\\.|%/gs)].find(([found]) => found === "%")?.index ?? typed.length;
+  const input = typed.slice(end + 1).replace(/\\?%/g, (found) => (found === "%" ? "\n" : "%"));
+  return {
+    command: typed.slice(0, end).replace(/\\([%\\])/g, "$1"),
+    input: input && !input.endsWith("\n") ? `${input}\n` : input,
+  };
+}
+
+function hereDocument(input: string): string {
+  let mark = "INPUT";
+  while (input.includes(mark)) mark += "_";
+  return `exec <<'${mark}'\n${input}${mark}`;
+}
+
+/** The `run` that does what cron did. Without `knowsHome`, the shell finds the home folder on the node. */
+export function runOf(typed: string, shell: string, knowsHome: boolean, { notes, obstacles }: Omit<Job, "task">): string {
+  const { command, input } = splitInput(typed);
+  const detached = /(?<![&\\])&\s*$/.test(command);
+  const lines = [!knowsHome && "cd 2>/dev/null", input && hereDocument(input), command, detached && "wait"];
+  if (input) notes.push("cron ends a command at a bare %, so the rest is its standard input; \\% is a percent sign");
+  if (typed.includes("\\\\")) notes.push("\\\\ became \\, as under Debian's cron; cronie keeps both");
+  if (detached) notes.push("the run waits for its background job, which would otherwise be stopped with it");
+  if (/(^|[;&|]\s*)(\[\[?|test|command -v)\s[^;|&]*&&/.test(command) && !/^if\s|\|\|\s*(true|:|exit 0)\s*$/.test(command)) {
+    notes.push(
+      "when its test is false it exits 1, which cron ignored and Rota records as failed: write `if TEST; then JOB; fi`",
+    );
+  }
+  const used = lines.filter(Boolean);
+  if (used.length > 1 && !/^(a|ba|da|k|mk|z)?sh$/.test(posix.basename(shell))) {
+    obstacles.push(`the lines added around the command are for a POSIX shell: rewrite them for ${shell}`);
+  }
+  return used.join("\n");
+}

@@ -1,0 +1,101 @@
+// Reads data whose shape nothing has checked yet.
+import { parseAllDocuments } from "yaml";
+import { messageOf, UserError } from "../base/errors.js";
+
+/** The documents of a YAML or JSON file. */
+export function readDocuments(text: string): unknown[] {
+  try {
+    return parseAllDocuments(text, { merge: true, uniqueKeys: false, logLevel: "silent" }).map((document) => {
+      if (document.errors[0]) throw document.errors[0];
+      // This refuses data that holds itself.
+      return JSON.parse(JSON.stringify(document.toJS() ?? null));
+    });
+  } catch (error) {
+    throw new UserError(`this cannot be read as YAML or JSON: ${messageOf(error).replace(/:?\n.*/s, "")}`);
+  }
+}
+
+export const isMap = (value: unknown): value is Record<string, unknown> =>
+  typeof value === "object" && value !== null && !Array.isArray(value);
+
+/** A map that gives each value in the type asked for or throws, and remembers what was asked. */
+export class Fields {
+  readonly #data: Record<string, unknown>;
+  readonly #asked = new Set<string>();
+  readonly #inner: Fields[] = [];
+
+  constructor(
+    data: unknown,
+    readonly path = "",
+  ) {
+    if (data != null && !isMap(data)) throw new UserError(`${path || "the top"} must hold keys and values`);
+    this.#data = data ?? {};
+  }
+
+  get keys(): string[] {
+    return Object.keys(this.#data);
+  }
+
+  #pathTo(key: string): string {
+    return this.path ? `${this.path}.${key}` : key;
+  }
+
+  any(key: string): unknown {
+    this.#asked.add(key);
+    return Object.hasOwn(this.#data, key) ? (this.#data[key] ?? undefined) : undefined;
+  }
+
+  #typed<Type>(key: string, what: string, fits: (value: unknown) => boolean): Type | undefined {
+    const value = this.any(key);
+    if (value !== undefined && !fits(value)) throw new UserError(`${this.#pathTo(key)} must be ${what}`);
+    return value as Type | undefined;
+  }
+
+  text(key: string): string | undefined {
+    return this.#typed(key, "text", (value) => typeof value === "string");
+  }
+
+  required(key: string): string {
+    const text = this.text(key);
+    if (!text) throw new UserError(`${this.#pathTo(key)} is missing`);
+    return text;
+  }
+
+  count(key: string): number | undefined {
+    return this.#typed(key, "a whole number", (value) => Number.isSafeInteger(value) && Number(value) >= 0);
+  }
+
+  flag(key: string): boolean | undefined {
+    return this.#typed(key, "true or false", (value) => typeof value === "boolean");
+  }
+
+  list(key: string): unknown[] {
+    return this.#typed<unknown[]>(key, "a list", Array.isArray) ?? [];
+  }
+
+  texts(key: string): string[] {
+    const fits = (value: unknown) => Array.isArray(value) && value.every((item) => typeof item === "string");
+    return this.#typed<string[]>(key, "a list of text, with numbers in quotes", fits) ?? [];
+  }
+
+  #open(data: unknown, path: string): Fields {
+    const fields = new Fields(data, path);
+    this.#inner.push(fields);
+    return fields;
+  }
+
+  map(key: string): Fields {
+    return this.#open(this.any(key), this.#pathTo(key));
+  }
+
+  maps(key: string): Fields[] {
+    return this.list(key).map((item, index) => this.#open(item, `${this.#pathTo(key)}[${index}]`));
+  }
+
+  /** The keys, at any depth, that hold something and were never asked for. */
+  unread(): string[] {
+    const isEmpty = (value: unknown) => value === null || (typeof value === "object" && !Object.keys(value).length);
+    const own = this.keys.filter((key) => !this.#asked.has(key) && !isEmpty(this.#data[key]));
+    return [...own, ...this.#inner.flatMap((fields) => fields.unread())];
+  }
+}

@@ -1,0 +1,117 @@
+import { UserError } from "../base/errors.js";
+import { formatDuration, SECOND } from "../base/time.js";
+import type { TaskFile } from "../config/task.generated.js";
+import { dockerRun } from "./container.js";
+import { cronTrigger } from "./crontab.js";
+import { Fields, isMap, readDocuments } from "./fields.js";
+import { checkCount, type Imported, type Job, within } from "./model.js";
+
+export interface KubernetesOptions {
+  /** The zone of the cluster's controller. */
+  timezone: string;
+  node?: string;
+}
+
+const OVERLAPS = new Map<string, TaskFile["overlap"]>([
+  ["Allow", "allow"],
+  ["Forbid", "skip"],
+  ["Replace", "replace"],
+]);
+/** Without these the job would do something else, or nothing. */
+const ESSENTIAL = /^(volumeMounts|volumeDevices|envFrom|initContainers|serviceAccount(Name)?|privileged|lifecycle)$/;
+/** The cluster's own bookkeeping. */
+const IMMATERIAL =
+  /^(name|metadata|restartPolicy|requests|volumes|dnsPolicy|schedulerName|termination\w+|\w+HistoryLimit|ttlSeconds\w+)$/;
+
+const seconds = (count: number | undefined) => (count === undefined ? undefined : formatDuration(count * SECOND));
+
+function triggerOf(schedule: string): NonNullable<TaskFile["triggers"]>[number] {
+  if (schedule.startsWith("@every ")) return { every: schedule.slice(7).trim() };
+  const fields = schedule.split(/\s+/);
+  if (fields.length === 6) throw new UserError("spec.schedule has six fields, and Kubernetes takes five");
+  // To Kubernetes `*/2` restricts a day field, so that either day fires. To Debian's cron it does not.
+  if (fields.length === 5 && ![fields[2], fields[4]].some((field) => /^[*?](\/1)?$/.test(`${field}`))) {
+    fields[2] = `${fields[2]}`.replace("*", "1-31");
+    fields[4] = `${fields[4]}`.replace("*", "0-6");
+  }
+  return cronTrigger(fields.join(" "));
+}
+
+function labelsOf(selector: Fields, node: string | undefined, notes: string[]): Record<string, string[]> {
+  const labels = selector.keys.map((key) => [key === "kubernetes.io/hostname" ? "node" : key, [selector.required(key)]]);
+  if (labels.length > 0) notes.push("nodeSelector became placement.labels: give an agent the same with --label");
+  return Object.fromEntries(node ? [...labels, ["node", [node]]] : labels);
+}
+
+function jobOf(name: string, metadata: Fields, spec: Fields, options: KubernetesOptions): Job {
+  const [notes, obstacles]: [string[], string[]] = [[], []];
+  const job = spec.map("jobTemplate").map("spec");
+  const pod = job.map("template").map("spec");
+  const [container, ...others] = pod.maps("containers");
+  if (!container) throw new UserError(`${pod.path}.containers is missing`);
+  if (others.length > 0) obstacles.push("the pod has several containers, and only the first is here");
+  if (Math.max(job.count("parallelism") ?? 1, job.count("completions") ?? 1) > 1) {
+    obstacles.push("it starts several pods for each firing (parallelism, completions), and a run is one");
+  }
+  const [, prefixZone, schedule = ""] = /^(?:(?:CRON_)?TZ=(\S+)\s+)?(.*)$/s.exec(spec.required("schedule").trim()) ?? [];
+  const zone = spec.text("timeZone") ?? prefixZone;
+  if (!zone) notes.push(`it has no timeZone, so the cluster is taken to run on ${options.timezone}; see --timezone`);
+  const overlap = OVERLAPS.get(spec.text("concurrencyPolicy") ?? "Allow");
+  if (!overlap) throw new UserError("spec.concurrencyPolicy must be Allow, Forbid or Replace");
+  const retries = job.count("backoffLimit") ?? 6;
+  const deadline = job.count("activeDeadlineSeconds");
+  if (deadline && retries) notes.push("activeDeadlineSeconds became timeout, which limits each attempt, not their sum");
+  const labels = labelsOf(pod.map("nodeSelector"), options.node ?? pod.text("nodeName"), notes);
+  const annotations = metadata.map("annotations");
+  const task: TaskFile = {
+    description: annotations.text("kubernetes.io/description") ?? annotations.text("description"),
+    enabled: spec.flag("suspend") ? false : undefined,
+    triggers: [triggerOf(schedule)],
+    timezone: zone ?? options.timezone,
+    ...dockerRun(container, pod, { notes, obstacles }),
+    placement: Object.keys(labels).length > 0 ? { labels } : undefined,
+    timeout: seconds(deadline ?? pod.count("activeDeadlineSeconds")),
+    grace: seconds(pod.count("terminationGracePeriodSeconds") ?? 30),
+    retry: retries ? { attempts: retries + 1, delay: "10s", backoff: 2, maxDelay: "6m" } : undefined,
+    catchUp: "last",
+    catchUpWithin: seconds(spec.count("startingDeadlineSeconds")),
+    overlap,
+  };
+  const unread = [...new Set(spec.unread())].filter((key) => !IMMATERIAL.test(key));
+  const [essential, lesser] = [true, false].map((wanted) => unread.filter((key) => ESSENTIAL.test(key) === wanted));
+  if (essential?.length) obstacles.push(`it depends on the cluster for ${essential.join(", ")}`);
+  if (lesser?.length) notes.push(`left out: ${lesser.join(", ")}`);
+  return { name, place: `CronJob ${name}`, task, notes, obstacles };
+}
+
+export function fromKubernetes(text: string, options: KubernetesOptions): Imported {
+  const helm = text.split("\n").findIndex((line) => /\{\{-?\s*(\.(Values|Release|Chart)\.|include ")/.test(line));
+  if (helm >= 0) {
+    throw new UserError(`line ${helm + 1}: this template is not filled in: import the output of \`helm template\``);
+  }
+  const objects = readDocuments(text)
+    .flatMap((document) => (isMap(document) && Array.isArray(document.items) ? listed(document) : document))
+    .filter(isMap);
+  const cronJobs = objects.filter(({ kind }) => kind === "CronJob");
+  checkCount(cronJobs.length);
+  const jobs = cronJobs.map((data, index) => {
+    const object = new Fields(data);
+    const metadata = within(`CronJob ${index + 1}`, () => object.map("metadata"));
+    const name = within(`CronJob ${index + 1}`, () => metadata.required("name"));
+    return within(`CronJob ${name}`, () => jobOf(name, metadata, object.map("spec"), options));
+  });
+  const others = objects.length - cronJobs.length;
+  return {
+    jobs,
+    notes: [
+      "Each task starts its image with docker, which the node needs. The cluster's services and DNS names are not there.",
+      ...(others > 0 ? [`Objects that are no CronJob were left out: ${others}.`] : []),
+      "Suspend the CronJobs when you merge, or each job runs twice.",
+    ],
+  };
+}
+
+/** The API leaves `kind` off the items of a CronJobList. */
+function listed({ kind, items }: Record<string, unknown>): unknown[] {
+  return (items as unknown[]).map((item) => (kind === "CronJobList" && isMap(item) ? { kind: "CronJob", ...item } : item));
+}
