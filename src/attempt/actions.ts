@@ -10,7 +10,8 @@ import type { JobObserver, JobPlace, Runner, RunningJob } from "../runner/model.
 import type { Secrets } from "../send/secrets.js";
 import { localIso } from "../triggers/zone.js";
 import type { Attempt, Checkout } from "./model.js";
-import { renderMail, renderRequest, renderValues, type SecretReader, valuesOf } from "./render.js";
+import { renderMail, renderRequest, renderValues, type SecretReader } from "./render.js";
+import { valuesOf } from "../config/values.js";
 import { startHttp, startMail } from "./send-jobs.js";
 
 export interface ExecutorParts {

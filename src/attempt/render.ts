@@ -2,21 +2,12 @@
 import { UserError } from "../base/errors.js";
 import type { Json } from "../base/json.js";
 import { renderJson, renderText, type Scope, splitTemplate } from "../config/expression.js";
-import type { HttpAction, MailAction, Step, Value } from "../config/model.js";
+import type { HttpAction, MailAction, Value } from "../config/model.js";
 import type { HttpRequest } from "../send/http.js";
 import type { Mail } from "../send/mail.js";
 import type { Secrets } from "../send/secrets.js";
 
 export type SecretReader = Pick<Secrets, "read">;
-
-/** Every value of a step that may name a secret. */
-export function valuesOf({ env, action, rollback }: Step): Value[] {
-  const values = Object.values(env);
-  for (const each of [action, rollback]) {
-    if (each?.kind === "http") values.push(each.url, ...Object.values(each.headers));
-  }
-  return values;
-}
 
 /** A secret's own text is never read as a template. */
 export function renderValues(

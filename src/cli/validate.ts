@@ -3,15 +3,13 @@ import { validateTree } from "../config/load.js";
 import type { Problem } from "../config/model.js";
 import { formatProblem } from "../config/problem.js";
 import { folderTree } from "../source/folder-tree.js";
-import { plain, printJson } from "./terminal.js";
+import { counted, plain, printJson } from "./terminal.js";
 
 /** A workflow command, which GitHub shows at that line of the pull request. */
 function annotation({ severity, file, line, column, message }: Problem): string {
   const place = `file=${plain(file).replace(/[%:,]/g, encodeURIComponent)},line=${line},col=${column}`;
   return `::${severity} ${place}::${plain(message).replaceAll("%", "%25")}`;
 }
-
-const counted = (count: number, noun: string) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
 export async function validate(options: { dir: string; environment?: string; format: string }): Promise<void> {
   const { tasks, problems } = await validateTree(folderTree(options.dir), options.environment);

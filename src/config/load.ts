@@ -17,6 +17,8 @@ const MAX_TASKS = 100_000;
 export class ParseCache {
   sources = new Map<string, Source>();
   exports = new Map<string, Exports>();
+  /** The names that rota.yaml declared. */
+  environments: string[] = [];
 }
 
 const isError = ({ severity }: Pick<Problem, "severity">) => severity === "error";
@@ -167,6 +169,7 @@ class Load {
     if (!this.cache) return;
     this.cache.sources = new Map(this.#all.map((source) => [source.file.path, source]));
     this.cache.exports = this.#files.exports;
+    this.cache.environments = this.environments;
   }
 }
 

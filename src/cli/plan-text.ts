@@ -1,0 +1,174 @@
+// A plan for people: whole at a terminal, and cut to size for a comment on a pull request.
+import type { FieldChange, Outlook, Plan, TaskChange, Warning } from "../reconcile/plan-model.js";
+import { localIso } from "../triggers/zone.js";
+import { counted, plain } from "./terminal.js";
+
+/** The outcome for one environment. `notes` and the commits are Rota's own text. */
+export interface Review {
+  environment?: string;
+  base: string | null;
+  head: string | null;
+  notes: string[];
+  /** Errors, as `file:line:column: message`. There is a plan exactly when there are none. */
+  errors: string[];
+  plan?: Plan;
+}
+
+/** From this many on, tasks that change in the same way are told once. */
+const GROUP = 4;
+/** What a comment shows, of each kind. */
+const MOST = { blocks: 8, lines: 14, names: 20, warnings: 3, errors: 20, characters: 10_000, value: 200 };
+
+/** Line breaks and tabs stay visible, since they may be the change. */
+const oneLine = (text: string): string => plain(text.replaceAll("\n", "\\n").replaceAll("\t", "\\t"));
+
+/** Long values are cut to the part around their first difference. */
+function fieldLine({ field, before, after }: FieldChange, width: number, alone: boolean): string {
+  let shared = 0;
+  while (before && after && shared < before.length && before[shared] === after[shared]) shared++;
+  const start = Math.max(before?.length ?? 0, after?.length ?? 0) > width ? Math.max(0, shared - 30) : 0;
+  const show = (value: string | null): string => {
+    if (value === null) return "(not set)";
+    const part = `${start > 0 ? "…" : ""}${value.slice(start, start + width)}${value.length > start + width ? "…" : ""}`;
+    return oneLine(/^$|^ | $/.test(part) ? `"${part}"` : part);
+  };
+  return `${oneLine(field.slice(0, width))}: ${alone ? show(before ?? after) : `${show(before)} → ${show(after)}`}`;
+}
+
+function firings({ next, timezone }: Outlook): string {
+  const times = next.map(({ at, except }) => {
+    const local = localIso(timezone, Date.parse(at));
+    const weekday = new Date(local.slice(0, 10)).toUTCString().slice(0, 3);
+    const time = local.slice(0, 19).replace("T", " ").replace(/:00$/, "");
+    return `${weekday} ${time}${except ? ` (skipped: ${except})` : ""}`;
+  });
+  return times.length > 0 ? `${times.join(", ")} (${timezone})` : "none";
+}
+
+function outlookLines({ before, after }: TaskChange, width: number, onlyChanges: boolean): string[] {
+  const line = (field: string, text: (outlook: Outlook) => string | undefined): string[] => {
+    const [old, fresh] = [(before && text(before)) ?? null, (after && text(after)) ?? null];
+    if (old === fresh && (onlyChanges || old === null)) return [];
+    if (field === "next" && old && fresh && old !== fresh) return [`next before: ${old}`, `next after:  ${fresh}`];
+    return [fieldLine({ field, before: old, after: fresh }, width, old === fresh || !before || !after)];
+  };
+  const timed = Boolean(before?.next.length || after?.next.length);
+  return [
+    ...line("schedule", ({ schedule }) => schedule.join("; ")),
+    ...(timed ? [...line("firings", ({ rate }) => rate), ...line("next", firings)] : []),
+    ...line("nodes", ({ nodes }) => nodes && (nodes.join(", ") || "none")),
+  ];
+}
+
+function someOf(names: string[], most: number): string {
+  return `${names.slice(0, most).join(", ")}${names.length > most ? ` and ${names.length - most} more` : ""}`;
+}
+
+/** A first line that starts with a sign, and details below it. */
+type Block = { head: string; details: () => string[]; names: string[] };
+
+function blocksOf(sign: string, changes: TaskChange[], short: boolean): Block[] {
+  const width = short ? MOST.value : 2000;
+  const fields = (change: TaskChange) => change.fields.map((field) => fieldLine(field, width, sign !== "!"));
+  const groups = new Map<string, TaskChange[]>();
+  for (const change of changes) {
+    // At a terminal, each task keeps its line of nodes.
+    const alike = sign === "!" && (short || !change.after?.nodes);
+    const key = alike ? JSON.stringify([change.fields, outlookLines(change, width, true)]) : change.name;
+    if (!groups.get(key)?.push(change)) groups.set(key, [change]);
+  }
+  return [...groups.values()].flatMap((group): Block[] => {
+    const [first, names] = [group[0] as TaskChange, group.map(({ name }) => name)];
+    if (group.length >= GROUP) {
+      const head = `${sign} ${group.length} tasks: ${someOf(names, short ? MOST.names : Infinity)}`;
+      return [{ head, names, details: () => [...outlookLines(first, width, true), ...fields(first)] }];
+    }
+    return group.map((change) => ({
+      head: `${sign} ${change.name}  (${plain(change.file).slice(0, width)})`,
+      names: [change.name],
+      details: () => [...outlookLines(change, width, false), ...fields(change)],
+    }));
+  });
+}
+
+function kindsOf(plan: Plan, short: boolean): [sign: string, blocks: Block[]][] {
+  const details = () => plan.settings.map((field) => fieldLine(field, short ? MOST.value : 2000, false));
+  return [
+    ["!", plan.settings.length > 0 ? [{ head: "! settings  (rota.yaml)", names: ["rota.yaml"], details }] : []],
+    ["-", blocksOf("-", plan.removed, short)],
+    ["!", blocksOf("!", plan.changed, short)],
+    ["+", blocksOf("+", plan.added, short)],
+  ];
+}
+
+function summary({ plan, errors }: Review): string {
+  if (!plan) return `${counted(errors.length, "error")}, so agents would reject this`;
+  const counts = (["added", "changed", "removed"] as const).map((kind) => `${plan[kind].length} ${kind}`).join(", ");
+  const settings = plan.settings.length > 0 ? "; settings change" : "";
+  const idle = plan.added.length + plan.changed.length + plan.removed.length === 0;
+  return `${idle ? "no task changes" : counts}${settings}`;
+}
+
+function comparison({ base, head, plan }: Review): string {
+  const sides = `From ${base?.slice(0, 10) ?? "nothing"} to ${head?.slice(0, 10) ?? "the working tree"}`;
+  return `${sides}${plan ? `; ${counted(plan.unchanged, "task")} unchanged` : ""}.`;
+}
+
+const indent = (line: string) => `    ${line}`;
+
+export function asText(review: Review): string {
+  const { environment, plan, notes, errors } = review;
+  const blocks = plan ? kindsOf(plan, false).flatMap(([, found]) => found) : [];
+  return [
+    ...blocks.map(({ head, details }) => [head, ...details().map(indent)].join("\n")),
+    errors.map(plain).join("\n"),
+    plan?.warnings.map(({ message }) => `warning: ${message}`).join("\n"),
+    [`Plan${environment ? ` for ${environment}` : ""}: ${summary(review)}.`, comparison(review), ...notes].join("\n"),
+  ]
+    .filter(Boolean)
+    .join("\n\n");
+}
+
+function fewWarnings(warnings: Warning[]): string[] {
+  return [...new Set(warnings.map(({ kind }) => kind))].flatMap((kind) => {
+    const found = warnings.filter((warning) => warning.kind === kind);
+    const lines = found.slice(0, MOST.warnings).map(({ message }) => `- ⚠️ ${message}`);
+    return found.length > lines.length ? [...lines, `  - and ${found.length - lines.length} more like this`] : lines;
+  });
+}
+
+function fewBlocks(plan: Plan, characters: number): string[] {
+  const kinds = kindsOf(plan, true).filter(([, blocks]) => blocks.length > 0);
+  return kinds.flatMap(([sign, blocks]) => {
+    const shown: string[] = [];
+    let room = characters / kinds.length;
+    for (const { head, details } of blocks.slice(0, MOST.blocks)) {
+      if (room <= 0) break;
+      const all = details();
+      const lines = all.slice(0, MOST.lines).map(indent);
+      const more = all.length > lines.length ? [indent(`and ${all.length - lines.length} more keys`)] : [];
+      room -= shown[shown.push([head, ...lines, ...more].join("\n")) - 1]?.length ?? 0;
+    }
+    const rest = blocks.slice(shown.length).flatMap(({ names }) => names);
+    return rest.length > 0 ? [...shown, `${sign} also: ${someOf(rest, MOST.names)}`] : shown;
+  });
+}
+
+/**
+ * Users' text appears only inside one code block, on lines that start with a sign or four blanks. There it can neither
+ * close the block nor become markup or a mention. `share` is the number of plans in the comment.
+ */
+export function asMarkdown(review: Review, share: number): string {
+  const { environment, plan, notes, errors } = review;
+  const problems = errors.slice(0, Math.ceil(MOST.errors / share)).map((error) => `- ${plain(error).slice(0, 2 * MOST.value)}`);
+  if (errors.length > problems.length) problems.push(`- and ${errors.length - problems.length} more`);
+  const body = plan ? fewBlocks(plan, MOST.characters / share).join("\n\n") : problems.join("\n");
+  return [
+    `### Rota plan${environment ? ` for \`${environment}\`` : ""}: ${summary(review)}`,
+    plan && fewWarnings(plan.warnings).join("\n"),
+    body && `\`\`\`diff\n${body}\n\`\`\``,
+    [comparison(review), ...notes].join(" "),
+  ]
+    .filter(Boolean)
+    .join("\n\n");
+}

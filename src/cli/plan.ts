@@ -1,0 +1,61 @@
+import { join } from "node:path";
+import type { Node } from "../api/types.js";
+import { UsageError } from "../base/errors.js";
+import { loadRevision, ParseCache } from "../config/load.js";
+import { formatProblem } from "../config/problem.js";
+import type { Tree } from "../config/tree.js";
+import type { Candidate } from "../reconcile/placement.js";
+import { makePlan } from "../reconcile/plan.js";
+import { folderTree } from "../source/folder-tree.js";
+import { commitTree } from "../source/git-tree.js";
+import type { AgentFlags } from "./client/flags.js";
+import { findBase, loadBase } from "./plan-base.js";
+import { asMarkdown, asText, type Review } from "./plan-text.js";
+import { printJson } from "./terminal.js";
+
+interface Flags extends AgentFlags {
+  dir: string;
+  environment?: string;
+  format: "text" | "markdown" | "json";
+}
+
+/** Only a flag asks an agent: variables that happen to be set must not make a plan need one. */
+async function nodesOf(flags: AgentFlags): Promise<Candidate[] | undefined> {
+  if (!flags.url && !flags.stateDir) return undefined;
+  const nodes = await (await import("./client/connect.js")).connect(flags).get<Node[]>("nodes");
+  return nodes.filter(({ state }) => state === "up").map(({ name, labels }) => ({ name, labels, lagging: false }));
+}
+
+export async function plan(baseRef: string | undefined, headRef: string | undefined, flags: Flags): Promise<void> {
+  const { dir, format } = flags;
+  const [base, head, nodes] = await Promise.all([
+    findBase(dir, baseRef, headRef),
+    headRef === undefined ? { commit: null, tree: folderTree(dir) } : commitTree(dir, headRef),
+    nodesOf(flags),
+  ]);
+  const cache = new ParseCache();
+  const loader = (environment?: string) => (tree: Tree) => loadRevision(tree, { environment, cache });
+  const first = await loader(flags.environment)(head.tree);
+  const declared = flags.environment === undefined ? cache.environments : [];
+  if (format === "json" && declared.length > 0) {
+    throw new UsageError("environments are declared, and JSON holds one plan: pass --environment");
+  }
+
+  const reviews: Review[] = [];
+  for (const environment of declared.length > 0 ? declared : [flags.environment]) {
+    const { revision, problems } = declared.length > 0 ? await loader(environment)(head.tree) : first;
+    const sides = { environment, base: base.found?.commit ?? null, head: head.commit };
+    if (!revision) {
+      process.exitCode = 1;
+      if (format === "json") return printJson({ ...sides, problems });
+      const errors = problems.filter(({ severity }) => severity === "error");
+      reviews.push({ ...sides, notes: [], errors: errors.map((error) => formatProblem({ ...error, file: join(dir, error.file) })) });
+      continue;
+    }
+    const { commit, revision: before, notes } = await loadBase(dir, base, loader(environment));
+    const made = makePlan(before, revision, Date.now(), nodes);
+    if (format === "json") return printJson({ ...sides, base: commit, notes, ...made, problems });
+    reviews.push({ ...sides, base: commit, notes, errors: [], plan: made });
+  }
+  console.log(reviews.map((review) => (format === "text" ? asText(review) : asMarkdown(review, reviews.length))).join("\n\n"));
+}
