@@ -4,6 +4,7 @@ import type { Json } from "../base/json.js";
 import { iso } from "../base/time.js";
 import { renderJson, type Scope } from "../config/expression.js";
 import type { Action, Step } from "../config/model.js";
+import { valuesOf } from "../config/values.js";
 import { observeOutput } from "../runner/checkpoints.js";
 import { Masker } from "../runner/mask.js";
 import type { JobObserver, JobPlace, Runner, RunningJob } from "../runner/model.js";
@@ -11,7 +12,6 @@ import type { Secrets } from "../send/secrets.js";
 import { localIso } from "../triggers/zone.js";
 import type { Attempt, Checkout } from "./model.js";
 import { renderMail, renderRequest, renderValues, type SecretReader } from "./render.js";
-import { valuesOf } from "../config/values.js";
 import { startHttp, startMail } from "./send-jobs.js";
 
 export interface ExecutorParts {

@@ -50,16 +50,26 @@ async function convert(format: string, file: string, flags: Flags, { hasSmtp }: 
   const path = resolve(file);
   if (format === "kubernetes") {
     // This machine's zone and name say nothing about a cluster.
-    return (await import("../import/kubernetes.js")).fromKubernetes(text, { timezone: flags.timezone ?? "UTC", node: flags.node });
+    return (await import("../import/kubernetes.js")).fromKubernetes(text, {
+      timezone: flags.timezone ?? "UTC",
+      node: flags.node,
+    });
   }
   if (format === "bree") {
-    return (await import("../import/bree.js")).fromBree(text, { timezone, node, file: path, dir: resolve(flags.dir), now: Date.now() });
+    return (await import("../import/bree.js")).fromBree(text, {
+      timezone,
+      node,
+      file: path,
+      dir: resolve(flags.dir),
+      now: Date.now(),
+    });
   }
   const me = ask("id", "-un");
   const homes = new Memo<string, string>(1000);
   const homeOf = (user: string): string | undefined => {
     if (node !== hostname()) return undefined;
-    const home = user === me ? homedir() : homes.get(user, () => ask("getent", "passwd", "--", user).split(":")[5] ?? "");
+    const home =
+      user === me ? homedir() : homes.get(user, () => ask("getent", "passwd", "--", user).split(":")[5] ?? "");
     return existsSync(home) ? home : undefined;
   };
   const system = flags.system ?? /\/etc\/crontab$|\/cron\.d\/[^/]+$/.test(path);
@@ -77,15 +87,25 @@ function report(outcomes: Outcome[], notes: string[], { dir, dryRun }: Flags): s
     const head = `${join(dir, outcome.file)} (${outcome.place})`;
     if (outcome.text === undefined) return `${head}: imported before, and left as it is`;
     if (dryRun) return [`--- # ${head}`, ...outcome.text.trimEnd().split("\n")];
-    return [head, ...outcome.obstacles.map((text) => `  disabled: ${text}`), ...outcome.notes.map((text) => `  note: ${text}`)];
+    return [
+      head,
+      ...outcome.obstacles.map((text) => `  disabled: ${text}`),
+      ...outcome.notes.map((text) => `  note: ${text}`),
+    ];
   });
   const written = outcomes.length - count("present");
   const disabled = count("disabled") > 0 ? `, ${count("disabled")} of them disabled` : "";
-  return [...lines, "", `${dryRun ? "Would write" : "Wrote"} ${counted(written, "task")}${disabled}.`, ...(written > 0 ? notes : [])];
+  return [
+    ...lines,
+    "",
+    `${dryRun ? "Would write" : "Wrote"} ${counted(written, "task")}${disabled}.`,
+    ...(written > 0 ? notes : []),
+  ];
 }
 
 export async function importJobs(format: string, file: string, given: Flags): Promise<void> {
-  if (format !== "crontab" && (given.system || given.user)) throw new UsageError("--system and --user are for crontabs");
+  if (format !== "crontab" && (given.system || given.user))
+    throw new UsageError("--system and --user are for crontabs");
   if (given.node === "" || given.user === "") throw new UsageError("--node and --user need a name");
   const flags = { ...given, timezone: given.timezone === undefined ? undefined : parseZone(given.timezone) };
   const repository = await survey(folderTree(flags.dir));
@@ -96,15 +116,20 @@ export async function importJobs(format: string, file: string, given: Flags): Pr
     if (imported.jobs.length === 0) throw new UserError("there is no job in it");
     [outcomes, notes] = [await filesFor(imported.jobs, basename(source), repository), imported.notes];
   } catch (error) {
-    throw error instanceof UserError ? new UserError(plain(`${source}: ${error.message}. Nothing was written.`)) : error;
+    throw error instanceof UserError
+      ? new UserError(plain(`${source}: ${error.message}. Nothing was written.`))
+      : error;
   }
   for (const { file: path, text } of flags.dryRun ? [] : outcomes) {
-    if (text && !createFile(join(flags.dir, path), text)) throw new UserError(`${path} is in the way: move it, and import again`);
+    if (text && !createFile(join(flags.dir, path), text))
+      throw new UserError(`${path} is in the way: move it, and import again`);
   }
   if (outcomes.some((outcome) => stateOf(outcome) === "disabled")) process.exitCode = 1;
   if (!flags.json) return console.log(report(outcomes, notes, flags).map(plain).join("\n"));
-  printJson(outcomes.map((outcome) => {
-    const { file: path, place, obstacles, notes: own } = outcome;
-    return { file: path, from: place, state: stateOf(outcome), reasons: obstacles, notes: own };
-  }));
+  printJson(
+    outcomes.map((outcome) => {
+      const { file: path, place, obstacles, notes: own } = outcome;
+      return { file: path, from: place, state: stateOf(outcome), reasons: obstacles, notes: own };
+    }),
+  );
 }

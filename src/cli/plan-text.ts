@@ -160,7 +160,9 @@ function fewBlocks(plan: Plan, characters: number): string[] {
  */
 export function asMarkdown(review: Review, share: number): string {
   const { environment, plan, notes, errors } = review;
-  const problems = errors.slice(0, Math.ceil(MOST.errors / share)).map((error) => `- ${plain(error).slice(0, 2 * MOST.value)}`);
+  const problems = errors
+    .slice(0, Math.ceil(MOST.errors / share))
+    .map((error) => `- ${plain(error).slice(0, 2 * MOST.value)}`);
   if (errors.length > problems.length) problems.push(`- and ${errors.length - problems.length} more`);
   const body = plan ? fewBlocks(plan, MOST.characters / share).join("\n\n") : problems.join("\n");
   return [

@@ -49,7 +49,11 @@ export async function plan(baseRef: string | undefined, headRef: string | undefi
       process.exitCode = 1;
       if (format === "json") return printJson({ ...sides, problems });
       const errors = problems.filter(({ severity }) => severity === "error");
-      reviews.push({ ...sides, notes: [], errors: errors.map((error) => formatProblem({ ...error, file: join(dir, error.file) })) });
+      reviews.push({
+        ...sides,
+        notes: [],
+        errors: errors.map((error) => formatProblem({ ...error, file: join(dir, error.file) })),
+      });
       continue;
     }
     const { commit, revision: before, notes } = await loadBase(dir, base, loader(environment));
@@ -57,5 +61,7 @@ export async function plan(baseRef: string | undefined, headRef: string | undefi
     if (format === "json") return printJson({ ...sides, base: commit, notes, ...made, problems });
     reviews.push({ ...sides, base: commit, notes, errors: [], plan: made });
   }
-  console.log(reviews.map((review) => (format === "text" ? asText(review) : asMarkdown(review, reviews.length))).join("\n\n"));
+  console.log(
+    reviews.map((review) => (format === "text" ? asText(review) : asMarkdown(review, reviews.length))).join("\n\n"),
+  );
 }

@@ -51,7 +51,9 @@ function fieldOf(list: number[] | undefined, min: number, max: number): string {
 function linesOf({ t, ...given }: Constraints): string[] {
   const { s, m, h, D, M, d, dc, ...others } = given;
   if (Object.keys(others).length > 0 || (t && (s || m || h)) || (dc && !d)) {
-    throw new UserError("its schedule counts years, weeks or open ranges, which no trigger does: write triggers by hand");
+    throw new UserError(
+      "its schedule counts years, weeks or open ranges, which no trigger does: write triggers by hand",
+    );
   }
   if (t) {
     return t.flatMap((time) =>

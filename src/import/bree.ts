@@ -18,7 +18,16 @@ export interface BreeOptions {
 }
 
 /** The options of `new Bree()` that decide what a job does and when. */
-const SHARED = ["root", "timeout", "interval", "timezone", "hasSeconds", "closeWorkerAfterMs", "defaultExtension", "worker"];
+const SHARED = [
+  "root",
+  "timeout",
+  "interval",
+  "timezone",
+  "hasSeconds",
+  "closeWorkerAfterMs",
+  "defaultExtension",
+  "worker",
+];
 const AS_JSON = "Rota does not execute it: print the list with JSON.stringify and import that";
 
 function triggersOf(job: Fields, shared: Fields, timezone: string, now: number, notes: string[]): TaskFile["triggers"] {
@@ -36,7 +45,8 @@ function triggersOf(job: Fields, shared: Fields, timezone: string, now: number, 
   const start = first === undefined ? undefined : iso(first);
   const repeats = typeof period === "object" ? cronTriggers(period) : period ? [{ every: formatDuration(period) }] : [];
   if (start) return [{ once: start }, ...repeats.map((trigger) => ({ ...trigger, start }))];
-  if (typeof period === "number" && period) notes.push("the interval keeps its rhythm over restarts; Bree began it anew");
+  if (typeof period === "number" && period)
+    notes.push("the interval keeps its rhythm over restarts; Bree began it anew");
   if (typeof delay === "object") throw new UserError("its timeout is a schedule, which no trigger waits for just once");
   if (delay) notes.push(`it runs as the agent starts, not ${formatDuration(delay)} later`);
   return [...(delay === undefined ? [] : ["startup" as const]), ...repeats];
@@ -50,7 +60,12 @@ function scriptPath(job: Fields, shared: Fields, { file, dir }: BreeOptions): st
   return relative(dir, resolve(dir, job.text("path") || join(root, named)));
 }
 
-function actionOf(job: Fields, shared: Fields, options: BreeOptions, notes: string[]): Pick<TaskFile, "script" | "env"> {
+function actionOf(
+  job: Fields,
+  shared: Fields,
+  options: BreeOptions,
+  notes: string[],
+): Pick<TaskFile, "script" | "env"> {
   const workers = [shared.map("worker"), job.map("worker")];
   const latest = (key: string) => workers.findLast((worker) => worker.keys.includes(key))?.map(key) ?? new Fields({});
   const data = workers.flatMap((worker) => {
@@ -100,7 +115,9 @@ function jobOf(entry: unknown, settings: Record<string, unknown>, place: string,
   const zone = job.text("timezone") ?? shared.text("timezone") ?? "local";
   const timezone = /^(local|system)$/.test(zone) ? options.timezone : zone;
   const limit = job.count("closeWorkerAfterMs") ?? shared.count("closeWorkerAfterMs");
-  const timeIsCode = ["cron", "date", "interval", "timeout", CODE].some((key) => key in data && !job.keys.includes(key));
+  const timeIsCode = ["cron", "date", "interval", "timeout", CODE].some(
+    (key) => key in data && !job.keys.includes(key),
+  );
   const triggers = timeIsCode ? [] : carry(() => triggersOf(job, shared, options.timezone, options.now, notes));
   const task: TaskFile = {
     description: job.text("description"),
@@ -126,14 +143,17 @@ export function fromBree(text: string, options: BreeOptions): Imported {
   const settings = Object.fromEntries(SHARED.map((key) => [key, config[key]]));
   const code = config[CODE] ?? codeIn(settings) ?? (Array.isArray(config.jobs) ? undefined : codeIn(config.jobs));
   if (code) throw new UserError(`the job list depends on the code ${JSON.stringify(code)}. ${AS_JSON}`);
-  if (config.jobs === undefined) throw new UserError("there is no `jobs` in it: Bree then reads jobs/index.js, so import that");
+  if (config.jobs === undefined)
+    throw new UserError("there is no `jobs` in it: Bree then reads jobs/index.js, so import that");
   const entries = new Fields(config).list("jobs");
   checkCount(entries.length);
   if (JSON.stringify(settings).length * entries.length > 2 ** 25) {
     throw new UserError("the options that all jobs share come to over 32 MB: split the list");
   }
   return {
-    jobs: entries.map((entry, index) => within(`job ${index + 1}`, () => jobOf(entry, settings, `job ${index + 1}`, options))),
+    jobs: entries.map((entry, index) =>
+      within(`job ${index + 1}`, () => jobOf(entry, settings, `job ${index + 1}`, options)),
+    ),
     notes: [
       `The tasks run on the node ${options.node}. They do not see your application's variables: set those under env.`,
       "If the jobs need packages, add `prepare: npm ci --omit=dev` to rota.yaml.",

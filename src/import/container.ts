@@ -7,7 +7,18 @@ import { credentialNotes, type Job } from "./model.js";
 type Remarks = Pick<Job, "notes" | "obstacles">;
 
 const UNITS = new Map(
-  Object.entries({ "": 1, m: 1e-3, k: 1e3, M: 1e6, G: 1e9, T: 1e12, Ki: 2 ** 10, Mi: 2 ** 20, Gi: 2 ** 30, Ti: 2 ** 40 }),
+  Object.entries({
+    "": 1,
+    m: 1e-3,
+    k: 1e3,
+    M: 1e6,
+    G: 1e9,
+    T: 1e12,
+    Ki: 2 ** 10,
+    Mi: 2 ** 20,
+    Gi: 2 ** 30,
+    Ti: 2 ** 40,
+  }),
 );
 
 function quantity(limits: Fields, key: string): number | undefined {
@@ -27,7 +38,8 @@ function readVariables(container: Fields, { notes, obstacles }: Remarks) {
   const expand = (text: string): string =>
     text.replace(/\$\$|\$\(([\w.-]+)\)/g, (found, name?: string) => {
       if (!name) return "$";
-      if (secrets.has(name)) obstacles.push(`${found} would put a secret on the command line: read the variable instead`);
+      if (secrets.has(name))
+        obstacles.push(`${found} would put a secret on the command line: read the variable instead`);
       const value = values.get(name) ?? found;
       budget -= value.length;
       if (budget < 0) throw new UserError("its $(NAME) references grow to over 1 MB");
@@ -54,7 +66,9 @@ function readVariables(container: Fields, { notes, obstacles }: Remarks) {
 }
 
 function securityFlags(own: Fields, pod: Fields): (string | false)[] {
-  const [user, group] = ["runAsUser", "runAsGroup"].map((key) => [pod.count(key), own.count(key)].findLast(Number.isInteger));
+  const [user, group] = ["runAsUser", "runAsGroup"].map((key) =>
+    [pod.count(key), own.count(key)].findLast(Number.isInteger),
+  );
   const capabilities = own.map("capabilities");
   return [
     user !== undefined && `--user=${user}${group === undefined ? "" : `:${group}`}`,

@@ -19,14 +19,22 @@ function hereDocument(input: string): string {
 }
 
 /** The `run` that does what cron did. Without `knowsHome`, the shell finds the home folder on the node. */
-export function runOf(typed: string, shell: string, knowsHome: boolean, { notes, obstacles }: Omit<Job, "task">): string {
+export function runOf(
+  typed: string,
+  shell: string,
+  knowsHome: boolean,
+  { notes, obstacles }: Omit<Job, "task">,
+): string {
   const { command, input } = splitInput(typed);
   const detached = /(?<![&\\])&\s*$/.test(command);
   const lines = [!knowsHome && "cd 2>/dev/null", input && hereDocument(input), command, detached && "wait"];
   if (input) notes.push("cron ends a command at a bare %, so the rest is its standard input; \\% is a percent sign");
   if (typed.includes("\\\\")) notes.push("\\\\ became \\, as under Debian's cron; cronie keeps both");
   if (detached) notes.push("the run waits for its background job, which would otherwise be stopped with it");
-  if (/(^|[;&|]\s*)(\[\[?|test|command -v)\s[^;|&]*&&/.test(command) && !/^if\s|\|\|\s*(true|:|exit 0)\s*$/.test(command)) {
+  if (
+    /(^|[;&|]\s*)(\[\[?|test|command -v)\s[^;|&]*&&/.test(command) &&
+    !/^if\s|\|\|\s*(true|:|exit 0)\s*$/.test(command)
+  ) {
     notes.push(
       "when its test is false it exits 1, which cron ignored and Rota records as failed: write `if TEST; then JOB; fi`",
     );

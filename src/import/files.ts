@@ -52,7 +52,10 @@ export async function survey(tree: Tree): Promise<Repository> {
     hasSmtp: Boolean(top.smtp) || (environments.length > 0 && environments.every(({ smtp }) => smtp)),
     hasSchema: (await tree.find(TASK_SCHEMA)) !== undefined,
     defaults: [...new Set([top, ...environments].flatMap(({ defaults }) => Object.keys(defaults ?? {})))],
-    names: [...files.map(({ path }) => nameOfFile(path)), ...texts.flatMap((text) => all(text, /\bname["']?: *["']?([\w.-]+)/g))],
+    names: [
+      ...files.map(({ path }) => nameOfFile(path)),
+      ...texts.flatMap((text) => all(text, /\bname["']?: *["']?([\w.-]+)/g)),
+    ],
     marks: new Map(
       readable.flatMap(({ path }, index) =>
         all(`${texts[index]}`, /^# Imported from .* \[(\w{12})\]$/gm).map((mark) => [mark, path]),
@@ -67,7 +70,8 @@ async function check(tree: Tree, tasks: { file: string; text: string }[]): Promi
   const { problems } = await validateTree({
     list: async () => [...contents].map(([path, { length }]) => ({ path, size: length })),
     find: (path) => tree.find(path),
-    read: (files) => Promise.all(files.map(async (file) => contents.get(file.path) ?? ((await tree.read([file]))[0] as Uint8Array))),
+    read: (files) =>
+      Promise.all(files.map(async (file) => contents.get(file.path) ?? ((await tree.read([file]))[0] as Uint8Array))),
   });
   return problems.filter(({ severity }) => severity === "error");
 }
@@ -105,7 +109,10 @@ export async function filesFor(jobs: Job[], source: string, repository: Reposito
         ...job.notes.map((note) => `Note: ${note}`),
       ];
       const { description, enabled, ...rest } = job.task;
-      Object.assign(draft, render(header, { description, enabled: job.obstacles.length > 0 ? false : enabled, ...rest }, withheld));
+      Object.assign(
+        draft,
+        render(header, { description, enabled: job.obstacles.length > 0 ? false : enabled, ...rest }, withheld),
+      );
     }
     const byFile = new Map(pending.map((draft) => [draft.file, draft]));
     const refused = new Set<(typeof drafts)[number]>();

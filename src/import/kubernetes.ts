@@ -38,7 +38,10 @@ function triggerOf(schedule: string): NonNullable<TaskFile["triggers"]>[number] 
 }
 
 function labelsOf(selector: Fields, node: string | undefined, notes: string[]): Record<string, string[]> {
-  const labels = selector.keys.map((key) => [key === "kubernetes.io/hostname" ? "node" : key, [selector.required(key)]]);
+  const labels = selector.keys.map((key) => [
+    key === "kubernetes.io/hostname" ? "node" : key,
+    [selector.required(key)],
+  ]);
   if (labels.length > 0) notes.push("nodeSelector became placement.labels: give an agent the same with --label");
   return Object.fromEntries(node ? [...labels, ["node", [node]]] : labels);
 }
@@ -53,7 +56,8 @@ function jobOf(name: string, metadata: Fields, spec: Fields, options: Kubernetes
   if (Math.max(job.count("parallelism") ?? 1, job.count("completions") ?? 1) > 1) {
     obstacles.push("it starts several pods for each firing (parallelism, completions), and a run is one");
   }
-  const [, prefixZone, schedule = ""] = /^(?:(?:CRON_)?TZ=(\S+)\s+)?(.*)$/s.exec(spec.required("schedule").trim()) ?? [];
+  const [, prefixZone, schedule = ""] =
+    /^(?:(?:CRON_)?TZ=(\S+)\s+)?(.*)$/s.exec(spec.required("schedule").trim()) ?? [];
   const zone = spec.text("timeZone") ?? prefixZone;
   if (!zone) notes.push(`it has no timeZone, so the cluster is taken to run on ${options.timezone}; see --timezone`);
   const overlap = OVERLAPS.get(spec.text("concurrencyPolicy") ?? "Allow");
@@ -113,5 +117,7 @@ export function fromKubernetes(text: string, options: KubernetesOptions): Import
 
 /** The API leaves `kind` off the items of a CronJobList. */
 function listed({ kind, items }: Record<string, unknown>): unknown[] {
-  return (items as unknown[]).map((item) => (kind === "CronJobList" && isMap(item) ? { kind: "CronJob", ...item } : item));
+  return (items as unknown[]).map((item) =>
+    kind === "CronJobList" && isMap(item) ? { kind: "CronJob", ...item } : item,
+  );
 }

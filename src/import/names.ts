@@ -37,7 +37,11 @@ export class Names {
   }
 
   claim(wish: string): string {
-    const words = wish.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase().split(/[^a-z0-9_]+/);
+    const words = wish
+      .normalize("NFKD")
+      .replace(/\p{M}/gu, "")
+      .toLowerCase()
+      .split(/[^a-z0-9_]+/);
     const stem = words.filter(Boolean).join("-").slice(0, 60).replace(/-$/, "") || "job";
     let [name, count] = [stem, this.#counts.get(stem) ?? 1];
     while (this.#taken.has(name)) name = `${stem}-${++count}`;

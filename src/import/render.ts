@@ -5,7 +5,8 @@ import type { TaskFile } from "../config/task.generated.js";
 export type Key = keyof TaskFile;
 
 /** Anything that could end a comment or upset a terminal becomes a blank. */
-const comment = (text: string): string => `# ${text.replace(/[\p{Cc}\p{Bidi_Control}\u2028\u2029\ufeff]/gu, " ")}`.trimEnd();
+const comment = (text: string): string =>
+  `# ${text.replace(/[\p{Cc}\p{Bidi_Control}\u2028\u2029\ufeff]/gu, " ")}`.trimEnd();
 
 function yamlOf(key: Key, value: unknown): string[] {
   const document = new Document({ [key]: value }, { aliasDuplicateObjects: false });
@@ -23,7 +24,11 @@ function yamlOf(key: Key, value: unknown): string[] {
 }
 
 /** The file, and the key that each of its lines belongs to. Keys in `withheld` are written as comments. */
-export function render(header: string[], task: TaskFile, withheld: ReadonlySet<Key>): { text: string; keys: (Key | undefined)[] } {
+export function render(
+  header: string[],
+  task: TaskFile,
+  withheld: ReadonlySet<Key>,
+): { text: string; keys: (Key | undefined)[] } {
   const lines = header.map((text): [Key | undefined, string] => [undefined, comment(text)]);
   for (const [key, value] of Object.entries(task) as [Key, unknown][]) {
     if (value === undefined) continue;

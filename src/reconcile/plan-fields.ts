@@ -16,7 +16,9 @@ const listText = (items: unknown[]): string =>
 /** The order of keys means nothing. */
 function dataText(data: unknown): string | undefined {
   return JSON.stringify(data, (_, value) =>
-    value?.constructor === Object ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value,
+    value?.constructor === Object
+      ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)))
+      : value,
   );
 }
 
@@ -65,7 +67,10 @@ function triggerText(trigger: TimedTrigger): string {
 
 export function taskFields(task: Task): FieldMap {
   const { name, file, line, hash, files, schedule, events, except, placement, group, steps, retry, ...rest } = task;
-  const triggers = [...schedule.triggers.map(triggerText), ...describeTriggers({ schedule: { ...schedule, triggers: [] }, events })];
+  const triggers = [
+    ...schedule.triggers.map(triggerText),
+    ...describeTriggers({ schedule: { ...schedule, triggers: [] }, events }),
+  ];
   const { spread, ...where } = placement;
   const fields = flatten({ triggers: triggers.join("; ") || undefined, timezone: schedule.timezone }, "", new Map());
   if (group) fields.set("steps", listText(steps.map((step) => step.name)));

@@ -11,7 +11,9 @@ const FIRINGS = 3;
 function repeatsWeekly(trigger: TimedTrigger): boolean {
   if (trigger.kind === "once" || trigger.start || trigger.end) return false;
   if (trigger.kind === "cron") return / \* \* [^L# ]+$/.test(trigger.line);
-  return trigger.kind === "every" ? (7 * DAY) % trigger.interval === 0 : trigger.kind !== "monthly" && trigger.every === 1;
+  return trigger.kind === "every"
+    ? (7 * DAY) % trigger.interval === 0
+    : trigger.kind !== "monthly" && trigger.every === 1;
 }
 
 function rateOf(schedule: Schedule, now: number): Pick<Outlook, "perDay" | "rate"> {

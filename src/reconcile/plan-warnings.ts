@@ -106,7 +106,8 @@ function past({ timezone, triggers }: Schedule, old: TimedTrigger[], now: number
       !old.some((other) => same(other, trigger)) &&
       nextFiring({ timezone, triggers: [trigger] }, now) === undefined,
   );
-  if (spent?.kind === "once") return `is to fire once at ${spent.at.replace("T", " ")}, which has passed: it will not fire`;
+  if (spent?.kind === "once")
+    return `is to fire once at ${spent.at.replace("T", " ")}, which has passed: it will not fire`;
   return spent && "has a trigger whose last firing has passed: it will not fire";
 }
 
@@ -136,7 +137,11 @@ export function findRenames(removed: Task[], added: Task[]): Map<string, Task> {
   const renames = new Map<string, Task>();
   const left = new Set(removed);
   const work = ({ steps }: Task) => JSON.stringify(steps.map(({ action }) => action));
-  const keys = [(task: Task) => work(task) + JSON.stringify(task.schedule), work, ({ file, line }: Task) => `${file}:${line}`];
+  const keys = [
+    (task: Task) => work(task) + JSON.stringify(task.schedule),
+    work,
+    ({ file, line }: Task) => `${file}:${line}`,
+  ];
   for (const keyOf of keys) {
     if (left.size === 0 || renames.size === added.length) break;
     const byKey = new Map<string, Task[]>();
