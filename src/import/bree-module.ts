@@ -32,15 +32,17 @@ function rootOf(node: AnyNode): string | undefined {
 /** The variables that are declared once and never changed. */
 function constantsOf(nodes: AnyNode[]): Map<string, AnyNode | undefined> {
   const constants = new Map<string, AnyNode | undefined>();
-  const changed: AnyNode[] = [];
+  const [changed, handed]: [AnyNode[], AnyNode[]] = [[], []];
   for (const node of nodes) {
     if (node.type === "VariableDeclarator" && node.id.type === "Identifier") {
       constants.set(node.id.name, constants.has(node.id.name) ? undefined : (node.init ?? undefined));
     }
     if (node.type === "AssignmentExpression") changed.push(node.left);
-    if (node.type === "CallExpression" && node.callee.type === "MemberExpression") changed.push(node.callee);
+    if (node.type === "CallExpression") for (const part of [node.callee, ...node.arguments]) handed.push(part);
   }
-  for (const node of changed) constants.delete(`${rootOf(node)}`);
+  // A function can change a list or map that it is handed, and no text or number.
+  const isData = (node: AnyNode) => /^(Array|Object)Expression$/.test(`${constants.get(`${rootOf(node)}`)?.type}`);
+  for (const node of [...changed, ...handed.filter(isData)]) constants.delete(`${rootOf(node)}`);
   return constants;
 }
 
@@ -142,7 +144,7 @@ export function readModule(text: string, file: string, cwd: string): unknown {
     return node.type === "AssignmentExpression" && sourceOf(node.left) === "module.exports" ? [node.right] : [];
   });
   const [list, second] = made.length > 0 ? made : exported;
-  const added = nodes.find((node) => node.type === "CallExpression" && /^bree\.add$/i.test(sourceOf(node.callee)));
+  const added = nodes.find((node) => node.type === "CallExpression" && /^(bree\.add|module\.exports\.\w+)$/i.test(sourceOf(node.callee)));
   if (!list) throw new UserError("there is no `new Bree({ … })`, `module.exports =` or `export default` in it");
   const dynamic = second ?? added;
   return dynamic ? { [CODE]: sourceOf(dynamic) } : read(list, 0);

@@ -1,0 +1,99 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import later from "@breejs/later";
+import { expect, test } from "vitest";
+import { fromBree } from "../../src/import/bree.js";
+import { parseCron } from "../../src/triggers/cron.js";
+import { nextFiring } from "../../src/triggers/schedule.js";
+import { importing } from "./support.js";
+
+const NOW = Date.UTC(2027, 0, 1, 0, 0, 1, 500);
+const convert = (text, file = "/app/list.json") => fromBree(text, { timezone: "UTC", node: "a", file, dir: "/app", now: NOW }).jobs;
+const jobOf = (job) => convert(JSON.stringify([{ name: "job", ...job }]))[0];
+
+test.each([
+  [{}, ["startup"]],
+  [{ timeout: false }, undefined],
+  [{ interval: "5m" }, [{ every: "5m" }]],
+  [{ interval: "2 hours", timeout: 0 }, ["startup", { every: "2h" }]],
+  [{ interval: "every 5 mins" }, [{ cron: "*/5 * * * *" }]],
+  [{ cron: "0 0 13 * 5" }, [{ cron: "0 0 13 * 5", days: "all" }]],
+  [{ cron: "*/10 * 9-17 * * *", hasSeconds: true }, [{ cron: "*/10 * 9-17 * * *" }]],
+  [{ date: "2030-01-01T09:00:00.000Z" }, [{ once: "2030-01-01T09:00:00Z" }]],
+  [{ date: "2030-01-01", interval: 60_000 }, [{ once: "2030-01-01T00:00:00Z" }, { every: "1m", start: "2030-01-01T00:00:00Z" }]],
+])("%j", (job, triggers) => {
+  expect(jobOf(job).obstacles).toEqual([]);
+  expect(jobOf(job).task.triggers).toEqual(triggers);
+});
+
+test.each([
+  ...["at 10:15 am also at 5:15pm", "every weekday at 9:00 am", "on the last day of the month", "every 2 days", "every 30 seconds", "every 3 hours", "on Monday", "every 2 months"].map((text) => ["interval", text]),
+  ...["0 0 13 * 5", "0 0 * * 7", "15 10 ? * 5L", "0 8 * * 2#1", "5-50/15 */7 * jan,jul *", "0 0 L * *", "@weekly"].map((text) => ["cron", text]),
+])("%s: %s fires when Bree's own library would", (key, text) => {
+  const triggers = jobOf({ [key]: text }).task.triggers.map(({ cron, days }) => ({ kind: "cron", line: parseCron(cron).line, allDays: days === "all" }));
+  later.date.UTC();
+  const wanted = later.schedule(later.parse[key === "cron" ? "cron" : "text"](text)).next(13, new Date(NOW)).map(Number).filter((at) => at > NOW).slice(0, 12);
+  let at = NOW;
+  const firings = wanted.map(() => {
+    at = nextFiring({ timezone: "UTC", triggers }, at);
+    return at;
+  });
+  expect(wanted).toHaveLength(12);
+  expect(firings).toEqual(wanted);
+});
+
+test.each([
+  [{ interval: "at 10:15 am except on Tuesday" }, "exceptions"],
+  [{ interval: "sometimes" }, "cannot read"],
+  [{ timeout: "at 10:00 am" }, "timeout is a schedule"],
+  [{ date: "2020-01-01", interval: "1h" }, "has passed"],
+  [{ worker: { argv: ["x"] } }, "argv"],
+])("%j cannot be carried over", (job, reason) => {
+  expect(jobOf(job).obstacles).toEqual([expect.stringContaining(reason)]);
+});
+
+test("a module is read, never executed, and its jobs then run with their data", async () => {
+  const files = {
+    "jobs/index.js": `const path = require("node:path");
+      require("node:fs").writeFileSync("executed", "");
+      const MINUTE = 60 * 1000;
+      const often = { interval: 5 * MINUTE };
+      module.exports = [
+        { name: "mail", ...often, path: path.join(__dirname, "send.js"), worker: { workerData: { to: "\${{ x }}", n: 2, id: "010" }, env: { MODE: "live" } } },
+        { name: "secret-time", path: \`\${__dirname}/send.js\`, cron: process.env.WHEN },
+        "absent",
+        function tidy() {},
+      ];`,
+    "jobs/send.js": `const { workerData: { to, n, id } } = require("node:worker_threads");
+      console.log(JSON.stringify([to, n, id, process.env.MODE]));`,
+  };
+  const { code, dir, tasks, texts, cli } = await importing("bree", "", { files, args: ["jobs/index.js"] });
+  expect(existsSync(join(dir, "executed"))).toBe(false);
+  expect(code).toBe(1);
+  expect(tasks.mail).toMatchObject({ triggers: [{ every: "5m" }], overlap: "skip", catchUp: "none" });
+  expect((await cli("try", "mail")).stdout).toBe('["${{ x }}",2,"010","live"]\n');
+  expect(texts["secret-time"]).toMatch(/Disabled: cron is given by code.*process.env.WHEN/);
+  expect(texts.absent).toMatch("Disabled: the script jobs/absent.js does not exist");
+  expect(tasks.tidy.enabled).toBe(false);
+  expect((await cli("try", "tidy")).code).toBe(1);
+});
+
+test("the options of new Bree() apply to its jobs, in JavaScript as in YAML", () => {
+  const module = `import Bree from "bree";
+    const jobs = ["a"];
+    const bree = new Bree({ logger: makeLogger(), root: "work", interval: "1h", timeout: false, closeWorkerAfterMs: 5000, jobs });
+    await bree.start();`;
+  const task = { script: "work/a.js", triggers: [{ every: "1h" }], timeout: "5s" };
+  expect(convert(module, "/app/main.mjs")).toMatchObject([{ task }]);
+  expect(convert("root: work\ninterval: 1h\ntimeout: false\ncloseWorkerAfterMs: 5000\njobs: [a]\n")).toMatchObject([{ task }]);
+});
+
+test.each([
+  "const jobs = ['a']; if (x) jobs.push('b'); module.exports = jobs;",
+  "const jobs = ['a']; addMore(jobs); module.exports = jobs;",
+  "module.exports = ['a']; module.exports.push('b');",
+  "module.exports = names.map((name) => ({ name }));",
+  "const bree = new Bree({ jobs: ['a'] }); bree.add('b');",
+])("a list that code builds is refused rather than half read: %s", (text) => {
+  expect(() => convert(text, "/app/main.js")).toThrow("JSON.stringify");
+});
