@@ -72,9 +72,10 @@ async function convert(format: string, file: string, flags: Flags, { hasSmtp }: 
       user === me ? homedir() : homes.get(user, () => ask("getent", "passwd", "--", user).split(":")[5] ?? "");
     return existsSync(home) ? home : undefined;
   };
-  const system = flags.system ?? /\/etc\/crontab$|\/cron\.d\/[^/]+$/.test(path);
+  const family = /\/cron\.d\/([^/]+)$/.exec(path)?.[1];
+  const system = flags.system ?? (family !== undefined || path.endsWith("/etc/crontab"));
   const user = flags.user ?? (/\/spool\/cron\//.test(path) ? basename(path) : me);
-  return (await import("../import/crontab.js")).fromCrontab(text, { timezone, node, system, user, hasSmtp, homeOf });
+  return (await import("../import/crontab.js")).fromCrontab(text, { timezone, node, system, user, family, hasSmtp, homeOf });
 }
 
 function stateOf({ text, obstacles }: Outcome): string {

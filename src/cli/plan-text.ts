@@ -69,7 +69,8 @@ type Block = { head: string; details: () => string[]; names: string[] };
 
 function blocksOf(sign: string, changes: TaskChange[], short: boolean): Block[] {
   const width = short ? MOST.value : 2000;
-  const fields = (change: TaskChange) => change.fields.map((field) => fieldLine(field, width, sign !== "!"));
+  const fields = (change: TaskChange) =>
+ sign === "-" ? [] : change.fields.map((field) => fieldLine(field, width, sign === "+"));
   const groups = new Map<string, TaskChange[]>();
   for (const change of changes) {
     // At a terminal, each task keeps its line of nodes.

@@ -12,6 +12,8 @@ export interface CrontabOptions {
   system: boolean;
   /** The owner of a user's crontab. */
   user: string;
+  /** The name of a file in cron.d, which says what its jobs belong to. */
+  family?: string;
   /** Whether rota.yaml names a mail server. */
   hasSmtp: boolean;
   /** Undefined where it cannot be told from here. */
@@ -53,7 +55,8 @@ function variableNotes(variables: CronLine["variables"]): string[] {
 }
 
 function jobOf({ line, schedule, command, comment, variables, ...own }: CronLine, options: CrontabOptions): Job {
-  const name = nameOfCommand(splitInput(command).command);
+  const program = nameOfCommand(splitInput(command).command);
+  const name = options.family && !program.includes(options.family) ? `${options.family}-${program}` : program;
   const job = { name, place: `line ${line}`, notes: variableNotes(variables), obstacles: [] };
   const user = own.user ?? options.user;
   const shell = variables.get("SHELL") || "/bin/sh";

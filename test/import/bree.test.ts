@@ -7,7 +7,7 @@ import { parseCron } from "../../src/triggers/cron.js";
 import { nextFiring } from "../../src/triggers/schedule.js";
 import { importing } from "./support.js";
 
-const NOW = Date.UTC(2027, 0, 1, 0, 0, 1, 500);
+const NOW = Date.UTC(2027, 0, 1, 0, 0, 1);
 const convert = (text, file = "/app/list.json") => fromBree(text, { timezone: "UTC", node: "a", file, dir: "/app", now: NOW }).jobs;
 const jobOf = (job) => convert(JSON.stringify([{ name: "job", ...job }]))[0];
 

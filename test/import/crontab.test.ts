@@ -128,7 +128,7 @@ test("what cannot be carried over is written disabled, with the reason", async (
 test("a system crontab names users, and is known by its folder", async () => {
   const files = { "cron.d/site": "17 *\t* * *\tnobody-here\tcd / && run-parts --report /etc/cron.hourly\n" };
   const { tasks } = await crontab("", { files, args: ["cron.d/site"] });
-  expect(tasks["cron-hourly"].user).toBe("nobody-here");
+  expect(tasks["site-cron-hourly"].user).toBe("nobody-here");
   expect((await crontab("@daily /bin/true x\n", { args: ["--system"] })).stderr).toMatch("user name");
 });
 
