@@ -75,7 +75,15 @@ async function convert(format: string, file: string, flags: Flags, { hasSmtp }: 
   const family = /\/cron\.d\/([^/]+)$/.exec(path)?.[1];
   const system = flags.system ?? (family !== undefined || path.endsWith("/etc/crontab"));
   const user = flags.user ?? (/\/spool\/cron\//.test(path) ? basename(path) : me);
-  return (await import("../import/crontab.js")).fromCrontab(text, { timezone, node, system, user, family, hasSmtp, homeOf });
+  return (await import("../import/crontab.js")).fromCrontab(text, {
+    timezone,
+    node,
+    system,
+    user,
+    family,
+    hasSmtp,
+    homeOf,
+  });
 }
 
 function stateOf({ text, obstacles }: Outcome): string {

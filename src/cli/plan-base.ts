@@ -1,4 +1,6 @@
 // Finds what a change is compared with.
+import { statSync } from "node:fs";
+import { UserError } from "../base/errors.js";
 import { DEFAULT_SETTINGS } from "../config/defaults.js";
 import type { Loaded, Revision } from "../config/model.js";
 import type { Tree } from "../config/tree.js";
@@ -22,16 +24,19 @@ async function ask(dir: string, ...args: string[]): Promise<string> {
   try {
     return text(await gitIn(dir)(args));
   } catch (error) {
-    if (error instanceof GitFailure) return "";
+    // A repository that git refuses to read must not pass for an empty one.
+    if (error instanceof GitFailure && /ended with code 1$|not a (git repository|valid)/i.test(error.message))
+      return "";
     throw error;
   }
 }
 
 /** With no `ref`, the commit at which the current branch left the main one. */
 export async function findBase(dir: string, ref: string | undefined, head = "HEAD"): Promise<Base> {
+  if (!statSync(dir, { throwIfNoEntry: false })?.isDirectory()) throw new UserError(`there is no folder ${dir}`);
   const forkOf = (other: string) => ask(dir, "merge-base", "--end-of-options", other, head);
   if (ref !== undefined) {
-    const [found, fork] = await Promise.all([commitTree(dir, ref), forkOf(ref).catch(() => "")]);
+    const [found, fork] = await Promise.all([commitTree(dir, ref), forkOf(ref)]);
     const behind = `The base has commits that the change lacks, and they show as undone. The two part at ${fork.slice(0, 10)}.`;
     return { found, notes: fork && fork !== found.commit ? [behind] : [] };
   }

@@ -70,7 +70,7 @@ type Block = { head: string; details: () => string[]; names: string[] };
 function blocksOf(sign: string, changes: TaskChange[], short: boolean): Block[] {
   const width = short ? MOST.value : 2000;
   const fields = (change: TaskChange) =>
- sign === "-" ? [] : change.fields.map((field) => fieldLine(field, width, sign === "+"));
+    sign === "-" ? [] : change.fields.map((field) => fieldLine(field, width, sign === "+"));
   const groups = new Map<string, TaskChange[]>();
   for (const change of changes) {
     // At a terminal, each task keeps its line of nodes.

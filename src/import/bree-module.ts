@@ -144,7 +144,9 @@ export function readModule(text: string, file: string, cwd: string): unknown {
     return node.type === "AssignmentExpression" && sourceOf(node.left) === "module.exports" ? [node.right] : [];
   });
   const [list, second] = made.length > 0 ? made : exported;
-  const added = nodes.find((node) => node.type === "CallExpression" && /^(bree\.add|module\.exports\.\w+)$/i.test(sourceOf(node.callee)));
+  const added = nodes.find(
+    (node) => node.type === "CallExpression" && /^(bree\.add|module\.exports\.\w+)$/i.test(sourceOf(node.callee)),
+  );
   if (!list) throw new UserError("there is no `new Bree({ … })`, `module.exports =` or `export default` in it");
   const dynamic = second ?? added;
   return dynamic ? { [CODE]: sourceOf(dynamic) } : read(list, 0);

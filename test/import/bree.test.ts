@@ -8,7 +8,8 @@ import { nextFiring } from "../../src/triggers/schedule.js";
 import { importing } from "./support.js";
 
 const NOW = Date.UTC(2027, 0, 1, 0, 0, 1);
-const convert = (text, file = "/app/list.json") => fromBree(text, { timezone: "UTC", node: "a", file, dir: "/app", now: NOW }).jobs;
+const convert = (text, file = "/app/list.json") =>
+  fromBree(text, { timezone: "UTC", node: "a", file, dir: "/app", now: NOW }).jobs;
 const jobOf = (job) => convert(JSON.stringify([{ name: "job", ...job }]))[0];
 
 test.each([
@@ -20,19 +21,42 @@ test.each([
   [{ cron: "0 0 13 * 5" }, [{ cron: "0 0 13 * 5", days: "all" }]],
   [{ cron: "*/10 * 9-17 * * *", hasSeconds: true }, [{ cron: "*/10 * 9-17 * * *" }]],
   [{ date: "2030-01-01T09:00:00.000Z" }, [{ once: "2030-01-01T09:00:00Z" }]],
-  [{ date: "2030-01-01", interval: 60_000 }, [{ once: "2030-01-01T00:00:00Z" }, { every: "1m", start: "2030-01-01T00:00:00Z" }]],
+  [
+    { date: "2030-01-01", interval: 60_000 },
+    [{ once: "2030-01-01T00:00:00Z" }, { every: "1m", start: "2030-01-01T00:00:00Z" }],
+  ],
 ])("%j", (job, triggers) => {
   expect(jobOf(job).obstacles).toEqual([]);
   expect(jobOf(job).task.triggers).toEqual(triggers);
 });
 
 test.each([
-  ...["at 10:15 am also at 5:15pm", "every weekday at 9:00 am", "on the last day of the month", "every 2 days", "every 30 seconds", "every 3 hours", "on Monday", "every 2 months"].map((text) => ["interval", text]),
-  ...["0 0 13 * 5", "0 0 * * 7", "15 10 ? * 5L", "0 8 * * 2#1", "5-50/15 */7 * jan,jul *", "0 0 L * *", "@weekly"].map((text) => ["cron", text]),
+  ...[
+    "at 10:15 am also at 5:15pm",
+    "every weekday at 9:00 am",
+    "on the last day of the month",
+    "every 2 days",
+    "every 30 seconds",
+    "every 3 hours",
+    "on Monday",
+    "every 2 months",
+  ].map((text) => ["interval", text]),
+  ...["0 0 13 * 5", "0 0 * * 7", "15 10 ? * 5L", "0 8 * * 2#1", "5-50/15 */7 * jan,jul *", "0 0 L * *", "@weekly"].map(
+    (text) => ["cron", text],
+  ),
 ])("%s: %s fires when Bree's own library would", (key, text) => {
-  const triggers = jobOf({ [key]: text }).task.triggers.map(({ cron, days }) => ({ kind: "cron", line: parseCron(cron).line, allDays: days === "all" }));
+  const triggers = jobOf({ [key]: text }).task.triggers.map(({ cron, days }) => ({
+    kind: "cron",
+    line: parseCron(cron).line,
+    allDays: days === "all",
+  }));
   later.date.UTC();
-  const wanted = later.schedule(later.parse[key === "cron" ? "cron" : "text"](text)).next(13, new Date(NOW)).map(Number).filter((at) => at > NOW).slice(0, 12);
+  const wanted = later
+    .schedule(later.parse[key === "cron" ? "cron" : "text"](text))
+    .next(13, new Date(NOW))
+    .map(Number)
+    .filter((at) => at > NOW)
+    .slice(0, 12);
   let at = NOW;
   const firings = wanted.map(() => {
     at = nextFiring({ timezone: "UTC", triggers }, at);
@@ -85,7 +109,9 @@ test("the options of new Bree() apply to its jobs, in JavaScript as in YAML", ()
     await bree.start();`;
   const task = { script: "work/a.js", triggers: [{ every: "1h" }], timeout: "5s" };
   expect(convert(module, "/app/main.mjs")).toMatchObject([{ task }]);
-  expect(convert("root: work\ninterval: 1h\ntimeout: false\ncloseWorkerAfterMs: 5000\njobs: [a]\n")).toMatchObject([{ task }]);
+  expect(convert("root: work\ninterval: 1h\ntimeout: false\ncloseWorkerAfterMs: 5000\njobs: [a]\n")).toMatchObject([
+    { task },
+  ]);
 });
 
 test.each([

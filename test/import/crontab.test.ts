@@ -138,7 +138,10 @@ test("nothing is overwritten, and a second import adds only what is new", async 
   expect(texts.backup).toBe("run: mine\n");
   const file = join(dir, "tasks.d/backup-3.yaml");
   writeFileSync(file, `${readFileSync(file, "utf8")}timeout: 1h\n`);
-  const again = await crontab("@hourly sweep\n@daily backup\n", { dir, env: { HOME: texts["backup-3"].match(/cwd: (.*)/)[1] } });
+  const again = await crontab("@hourly sweep\n@daily backup\n", {
+    dir,
+    env: { HOME: texts["backup-3"].match(/cwd: (.*)/)[1] },
+  });
   expect(Object.keys(again.tasks)).toEqual(["backup-3", "backup", "sweep", "x"]);
   expect(again.tasks["backup-3"].timeout).toBe("1h");
   expect(again.stdout).toMatch("imported before");
@@ -149,7 +152,9 @@ test("the repository's defaults do not change how a job runs, and --dry-run writ
   const { tasks, stdout } = await crontab("@daily job\n", { files });
   expect(tasks.job).toMatchObject({ timeout: "none", retry: { attempts: 1 } });
   expect(stdout).toMatch("apply to it: env");
-  expect(await crontab("@daily job\n", { args: ["--dry-run"] })).toEqual(expect.objectContaining({ texts: {}, stdout: expect.stringContaining("run: job") }));
+  expect(await crontab("@daily job\n", { args: ["--dry-run"] })).toEqual(
+    expect.objectContaining({ texts: {}, stdout: expect.stringContaining("run: job") }),
+  );
 });
 
 test("comments become descriptions, but not legends, headers or jobs that are commented out", () => {
@@ -169,7 +174,13 @@ test("comments become descriptions, but not legends, headers or jobs that are co
 #Ansible: rotate logs
 
 @daily e`;
-  expect(readCrontab(text, false).map(({ comment }) => comment)).toEqual(["", "", "Dumps the database", "", "rotate logs"]);
+  expect(readCrontab(text, false).map(({ comment }) => comment)).toEqual([
+    "",
+    "",
+    "Dumps the database",
+    "",
+    "rotate logs",
+  ]);
 });
 
 test("a BOM, CRLF, tabs and no last line break change nothing", async () => {

@@ -12,7 +12,11 @@ import { importing } from "./support.js";
 
 const OPTIONS = { timezone: "UTC", node: "a", user: "me", homeOf: () => undefined, dir: "/app", now: 0 };
 const SAMPLES = {
-  crontab: [fromCrontab, "", 'MAILTO=a@example.com\nCRON_TZ=Europe/Berlin\nA="b"\n# Note\n*/5 1-3 * jan mon [ -f x ] && date +\\%d%in\n@reboot x &\n'],
+  crontab: [
+    fromCrontab,
+    "",
+    'MAILTO=a@example.com\nCRON_TZ=Europe/Berlin\nA="b"\n# Note\n*/5 1-3 * jan mon [ -f x ] && date +\\%d%in\n@reboot x &\n',
+  ],
   kubernetes: [
     fromKubernetes,
     "",
@@ -29,17 +33,35 @@ const SAMPLES = {
     'const a = {"interval":5}; module.exports = [{"name":"a",...a}, {"name":`b${1 + 2}`,"path":path.join(__dirname, "jobs/a.js"),"date":new Date("2030-01-01")}];',
   ],
 };
-const PIECES = [..."%\\\"'#*&:{}[],-/\n\t\0\x1b\u2028\u0085é0", "${{", "---", "__proto__", "99999999999", "null", "...", "*a", "&a "];
+const PIECES = [
+  ..."%\\\"'#*&:{}[],-/\n\t\0\x1b\u2028\u0085é0",
+  "${{",
+  "---",
+  "__proto__",
+  "99999999999",
+  "null",
+  "...",
+  "*a",
+  "&a ",
+];
 
 /** The sample with a few stretches, or a few whole values, replaced. */
 function damaged(sample) {
   const piece = fc.oneof(fc.constantFrom(...PIECES), fc.string({ unit: "binary", maxLength: 4 }));
-  const splice = fc.tuple(fc.nat(sample.length), fc.nat(4), piece).map(([at, cut, text]) => (input) => input.slice(0, at) + text + input.slice(at + cut));
+  const splice = fc.tuple(fc.nat(sample.length), fc.nat(4), piece).map(
+    ([at, cut, text]) =>
+      (input) =>
+        input.slice(0, at) + text + input.slice(at + cut),
+  );
   const swap = fc.tuple(fc.nat(30), fc.oneof(fc.jsonValue({ maxDepth: 2 }), piece)).map(([nth, value]) => (input) => {
     let seen = 0;
-    return input.replace(/(?<=":)("[^"]*"|\d+|\{[^{}]*\})/g, (found) => (seen++ === nth ? JSON.stringify(value) : found));
+    return input.replace(/(?<=":)("[^"]*"|\d+|\{[^{}]*\})/g, (found) =>
+      seen++ === nth ? JSON.stringify(value) : found,
+    );
   });
-  return fc.array(fc.oneof(splice, swap), { minLength: 1, maxLength: 3 }).map((edits) => edits.reduce((text, edit) => edit(text), sample));
+  return fc
+    .array(fc.oneof(splice, swap), { minLength: 1, maxLength: 3 })
+    .map((edits) => edits.reduce((text, edit) => edit(text), sample));
 }
 
 test.each(Object.keys(SAMPLES))("damaged %s gives a message or valid tasks", async (kind) => {
@@ -59,7 +81,8 @@ test.each(Object.keys(SAMPLES))("damaged %s gives a message or valid tasks", asy
     const { tasks, problems } = await validateTree({
       list: async () => outcomes.map(({ file: path, text }) => ({ path, size: text.length })),
       find: tree.find,
-      read: async (files) => files.map(({ path }) => Buffer.from(outcomes.find((one) => one.file === path)?.text ?? "")),
+      read: async (files) =>
+        files.map(({ path }) => Buffer.from(outcomes.find((one) => one.file === path)?.text ?? "")),
     });
     expect(problems.filter(({ severity }) => severity === "error")).toEqual([]);
     expect(tasks).toBe(outcomes.length);
@@ -77,10 +100,18 @@ test.each([
   ["crontab", "10,000 characters", `@daily ${"x".repeat(10_000)}`],
   ["crontab", "over 32 MB", `A=${"x".repeat(9000)}\n${"@daily x\n".repeat(5000)}`],
   ["crontab", "no job", "# nothing\n"],
-  ["kubernetes", "cannot be read as YAML", `a0: &a0 [x]\n${doubling((n, before) => `a${n}: &a${n} [*a${before}, *a${before}]`)}`],
+  [
+    "kubernetes",
+    "cannot be read as YAML",
+    `a0: &a0 [x]\n${doubling((n, before) => `a${n}: &a${n} [*a${before}, *a${before}]`)}`,
+  ],
   ["kubernetes", "cannot be read as YAML", "&a [*a]"],
   ["kubernetes", "cannot be read as YAML", "[".repeat(20_000)],
-  ["bree", "too deeply", `const a0 = [1];\n${doubling((n, before) => `const a${n} = [a${before}, a${before}];`)}\nexport default a40;`],
+  [
+    "bree",
+    "too deeply",
+    `const a0 = [1];\n${doubling((n, before) => `const a${n} = [a${before}, a${before}];`)}\nexport default a40;`,
+  ],
   ["bree", "too deeply", "const a = [a]; export default a;"],
   ["bree", "cannot be read as JavaScript", `export default ${"[".repeat(20_000)}`],
 ])("%s is refused: %s", async (format, cause, input) => {

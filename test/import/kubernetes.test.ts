@@ -11,12 +11,16 @@ const cronJob = (name, { spec = {}, job = {}, pod = {}, container = {} } = {}) =
   spec: {
     schedule: "0 3 * * *",
     jobTemplate: {
-      spec: { ...job, template: { spec: { restartPolicy: "Never", containers: [{ name, image: "app:1", ...container }], ...pod } } },
+      spec: {
+        ...job,
+        template: { spec: { restartPolicy: "Never", containers: [{ name, image: "app:1", ...container }], ...pod } },
+      },
     },
     ...spec,
   },
 });
-const convert = (...objects) => fromKubernetes(objects.map((one) => stringify(one)).join("---\n"), { timezone: "UTC" }).jobs;
+const convert = (...objects) =>
+  fromKubernetes(objects.map((one) => stringify(one)).join("---\n"), { timezone: "UTC" }).jobs;
 
 test("a CronJob's policies carry over, and docker is given its container", async () => {
   const env = [
@@ -26,7 +30,12 @@ test("a CronJob's policies carry over, and docker is given its container", async
   const manifest = cronJob("report", {
     spec: { timeZone: "Europe/Berlin", concurrencyPolicy: "Forbid", startingDeadlineSeconds: 300 },
     job: { backoffLimit: 2, activeDeadlineSeconds: 3600 },
-    container: { command: ["sh", "-c"], args: ["go $(MODE) $$(MODE) $(date)"], env, resources: { limits: { memory: "1Gi", cpu: "500m" } } },
+    container: {
+      command: ["sh", "-c"],
+      args: ["go $(MODE) $$(MODE) $(date)"],
+      env,
+      resources: { limits: { memory: "1Gi", cpu: "500m" } },
+    },
   });
   // Stands in for docker, and shows what it was asked.
   const bin = tempDir({ docker: '#!/bin/sh\nprintf "%s|" "$@"; [ "$DB" = postgres://orders ]\n' });
@@ -34,10 +43,18 @@ test("a CronJob's policies carry over, and docker is given its container", async
     env: { PATH: `${bin}:${process.env.PATH}`, ROTA_SECRET_ORDERS_URL: "postgres://orders" },
   });
   expect(code).toBe(0);
-  expect(tasks.report).toMatchObject({ timezone: "Europe/Berlin", overlap: "skip", catchUpWithin: "5m", timeout: "1h", grace: "30s", retry: { attempts: 3 } });
+  expect(tasks.report).toMatchObject({
+    timezone: "Europe/Berlin",
+    overlap: "skip",
+    catchUpWithin: "5m",
+    timeout: "1h",
+    grace: "30s",
+    retry: { attempts: 3 },
+  });
   expect(await cli("try", "report")).toMatchObject({
     code: 0,
-    stdout: "run|--rm|--init|--memory=1073741824|--cpus=0.5|--env=MODE=a b|--env=DB|--entrypoint=sh|app:1|-c|go a b $(MODE) $(date)|\n",
+    stdout:
+      "run|--rm|--init|--memory=1073741824|--cpus=0.5|--env=MODE=a b|--env=DB|--entrypoint=sh|app:1|-c|go a b $(MODE) $(date)|\n",
   });
 });
 
@@ -67,6 +84,10 @@ test("a suspended job is disabled, other objects are passed over, and unknown ke
 });
 
 test("a Helm template and a wrong type are refused with their place", () => {
-  expect(() => fromKubernetes("kind: CronJob\nspec:\n  schedule: {{ .Values.when }}\n", {})).toThrow(/line 3: .*helm template/);
-  expect(() => convert(cronJob("job", { container: { args: [1] } }))).toThrow(/CronJob job: .*containers\[0\]\.args must be/);
+  expect(() => fromKubernetes("kind: CronJob\nspec:\n  schedule: {{ .Values.when }}\n", {})).toThrow(
+    /line 3: .*helm template/,
+  );
+  expect(() => convert(cronJob("job", { container: { args: [1] } }))).toThrow(
+    /CronJob job: .*containers\[0\]\.args must be/,
+  );
 });

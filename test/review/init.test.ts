@@ -20,7 +20,11 @@ async function jobsIn(dir, ...args) {
 function runStep(job, name, cwd, env, programs) {
   const { run } = job.steps.find((step) => step.name === name);
   const PATH = `${tempDir(programs)}:${process.env.PATH}`;
-  return spawnSync("bash", ["-eo", "pipefail", "-c", run], { cwd, env: { ...job.env, ...env, PATH }, encoding: "utf8" });
+  return spawnSync("bash", ["-eo", "pipefail", "-c", run], {
+    cwd,
+    env: { ...job.env, ...env, PATH },
+    encoding: "utf8",
+  });
 }
 
 test("a new folder gets a task that runs, and hints that need no network", async () => {
@@ -35,7 +39,12 @@ test("a new folder gets a task that runs, and hints that need no network", async
 });
 
 test("it overwrites nothing, and adds no task to those that are there", async () => {
-  const files = { "rota.yaml": "# mine\n", "tasks.d/mine.yaml": "run: a\n", [WORKFLOW]: "mine", ".vscode/settings.json": "{}" };
+  const files = {
+    "rota.yaml": "# mine\n",
+    "tasks.d/mine.yaml": "run: a\n",
+    [WORKFLOW]: "mine",
+    ".vscode/settings.json": "{}",
+  };
   const dir = tempDir(files);
   expect((await rota(["init"], { cwd: dir })).stdout).toMatch(/kept +rota.yaml/);
   for (const [name, text] of Object.entries(files)) expect(read(dir, name)).toBe(text);
@@ -47,7 +56,10 @@ test("the workflow installs from a URL, and never by a registry name", async () 
   const install = (env) => runStep(plan, "Install Rota", "/", env, { npm: '#!/bin/sh\necho npm "$@"' });
   expect(install({}).stdout).toBe(`npm install --global --install-links ${SOURCE}\n`);
   for (const ROTA_PACKAGE of ["", "rota", "rota@latest", "npm:rota"]) {
-    expect(install({ ROTA_PACKAGE })).toMatchObject({ status: 1, stdout: expect.stringMatching(/^::error::.*ROTA_PACKAGE/) });
+    expect(install({ ROTA_PACKAGE })).toMatchObject({
+      status: 1,
+      stdout: expect.stringMatching(/^::error::.*ROTA_PACKAGE/),
+    });
   }
   for (const source of ["rota", "https://me:token@example.com/rota.tgz", "https://example.com/${{secrets.X}}"]) {
     expect((await rota(["init", "--dir", tempDir(), "--install-from", source])).code).toBe(2);
@@ -73,8 +85,12 @@ test("the workflow makes one comment, and then updates it", async () => {
   const { comment } = await jobsIn(tempDir());
   const dir = tempDir({ "plan.md": "$(touch ran)\n" });
   const gh = '#!/bin/sh\nif [ "$2" = --paginate ]; then echo "$FOUND"; else echo "$4 $5" >> calls; fi';
-  for (const FOUND of ["", "42"]) runStep(comment, "Post the plan", dir, { FOUND, NUMBER: "7", GITHUB_REPOSITORY: "o/r" }, { gh });
-  expect(linesOf(join(dir, "calls"))).toEqual(["POST repos/o/r/issues/7/comments", "PATCH repos/o/r/issues/comments/42"]);
+  for (const FOUND of ["", "42"])
+    runStep(comment, "Post the plan", dir, { FOUND, NUMBER: "7", GITHUB_REPOSITORY: "o/r" }, { gh });
+  expect(linesOf(join(dir, "calls"))).toEqual([
+    "POST repos/o/r/issues/7/comments",
+    "PATCH repos/o/r/issues/comments/42",
+  ]);
   expect(read(dir, "comment.md")).toBe("<!-- rota plan -->\n$(touch ran)\n");
 });
 

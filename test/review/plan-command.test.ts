@@ -8,7 +8,11 @@ const plan = (repo, ...args) => rota(["plan", ...args], { cwd: repo.dir });
 
 async function names(repo, ...args) {
   const { added, changed, removed, base, notes } = JSON.parse((await plan(repo, ...args, "--json")).stdout);
-  const tasks = [["+", added], ["!", changed], ["-", removed]].flatMap(([sign, list]) => list.map(({ name }) => sign + name));
+  const tasks = [
+    ["+", added],
+    ["!", changed],
+    ["-", removed],
+  ].flatMap(([sign, list]) => list.map(({ name }) => sign + name));
   return { tasks, base, notes: notes.join() };
 }
 
@@ -22,7 +26,10 @@ test("with no base, a branch is compared with where it left main, uncommitted fi
   repo.commit({ "tasks.d/b.yaml": "run: b\n" });
   writeFiles(repo.dir, { "tasks.d/a.yaml": "run: edited\n" });
   expect(await names(repo)).toEqual({ tasks: ["+b", "!a"], base: fork, notes: "" });
-  expect(await names(repo, "main", "HEAD")).toMatchObject({ tasks: ["+b", "-later"], notes: expect.stringContaining("show as undone") });
+  expect(await names(repo, "main", "HEAD")).toMatchObject({
+    tasks: ["+b", "-later"],
+    notes: expect.stringContaining("show as undone"),
+  });
 });
 
 test("on main, commits that are not pushed count", async () => {
@@ -37,7 +44,10 @@ test("with no commit, or no tasks.d in the base, every task is new", async () =>
   writeFiles(repo.dir, { "ops/tasks.d/a.yaml": "run: a\n" });
   expect(await names(repo, "--dir", "ops")).toMatchObject({ tasks: ["+a"], base: null });
   repo.git("commit", "--allow-empty", "-m", "Start");
-  expect(await names(repo, "--dir", "ops")).toMatchObject({ tasks: ["+a"], notes: expect.stringContaining("no tasks.d") });
+  expect(await names(repo, "--dir", "ops")).toMatchObject({
+    tasks: ["+a"],
+    notes: expect.stringContaining("no tasks.d"),
+  });
 });
 
 test("an invalid base gives way to the last valid commit, and an invalid head fails", async () => {
@@ -45,7 +55,10 @@ test("an invalid base gives way to the last valid commit, and an invalid head fa
   const good = repo.head();
   repo.commit({ "tasks.d/a.yaml": "run: a\ntrigers: []\n" });
   for (const format of ["text", "markdown"]) {
-    expect(await plan(repo, good, "--format", format)).toMatchObject({ code: 1, stdout: expect.stringMatching(/tasks.d\/a.yaml:2:1: .*triggers/) });
+    expect(await plan(repo, good, "--format", format)).toMatchObject({
+      code: 1,
+      stdout: expect.stringMatching(/tasks.d\/a.yaml:2:1: .*triggers/),
+    });
   }
   expect(JSON.parse((await plan(repo, "--json")).stdout).problems).toMatchObject([{ line: 2 }]);
   writeFiles(repo.dir, { "tasks.d/a.yaml": "run: mended\n" });
@@ -62,7 +75,16 @@ test("each environment gets its plan", async () => {
 
 test("an unknown commit or a missing folder is one clear line", async () => {
   const repo = makeRepo(A);
-  expect(await plan(repo, "nowhere")).toMatchObject({ code: 1, stderr: expect.stringMatching(/^rota: .*"nowhere".*\n$/) });
-  expect(await plan(repo, "--dir", "nowhere")).toMatchObject({ code: 1, stderr: expect.stringMatching(/^rota: .*nowhere.*\n$/) });
-  expect(await plan({ dir: tempDir(A) }, "main")).toMatchObject({ code: 1, stderr: expect.stringMatching(/^rota: .*git/) });
+  expect(await plan(repo, "nowhere")).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/^rota: .*"nowhere".*\n$/),
+  });
+  expect(await plan(repo, "--dir", "nowhere")).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/^rota: .*nowhere.*\n$/),
+  });
+  expect(await plan({ dir: tempDir(A) }, "main")).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/^rota: .*git/),
+  });
 });

@@ -8,22 +8,27 @@ import { tempDir } from "../support/files.js";
 const NOW = Date.UTC(2027, 0, 4, 12);
 
 async function revisionOf(files) {
-  const { revision, problems } = await loadRevision(folderTree(tempDir({ "tasks.d/kept.yaml": "run: kept", ...files })));
+  const { revision, problems } = await loadRevision(
+    folderTree(tempDir({ "tasks.d/kept.yaml": "run: kept", ...files })),
+  );
   if (!revision) throw new Error(JSON.stringify(problems));
   return revision;
 }
 
-const planOf = async (before, after, nodes = undefined) => makePlan(await revisionOf(before), await revisionOf(after), NOW, nodes);
+const planOf = async (before, after, nodes = undefined) =>
+  makePlan(await revisionOf(before), await revisionOf(after), NOW, nodes);
 const job = (text, settings = "") => ({ "tasks.d/job.yaml": text, "rota.yaml": settings });
 const timed = (trigger, more = "") => `triggers: [${trigger}]\nrun: work\n${more}`;
-const many = (count, text) => ({ "tasks.d/many.yaml": Array.from({ length: count }, (_, n) => `name: t${n}\n${text(n)}`).join("\n---\n") });
+const many = (count, text) => ({
+  "tasks.d/many.yaml": Array.from({ length: count }, (_, n) => `name: t${n}\n${text(n)}`).join("\n---\n"),
+});
 const review = (plan) => ({ base: null, head: null, notes: [], errors: [], plan });
 
 test("reformatting, reordering, spelt-out defaults and a moved file show nothing", async () => {
-  const plan = await planOf(
-    job('triggers:\n  - cron: "0 3 * * 1"\nenv: { A: a, B: b }\ntimeout: 90m\nrun: work'),
-    { "tasks.d/db/other.yml": "# Moved\nname: job\nrun: 'work'\ntimeout: 1h30m\noverlap: queue\nenv:\n  B: b\n  A: a\ntriggers: { cron: 00 3 * * MON }" },
-  );
+  const plan = await planOf(job('triggers:\n  - cron: "0 3 * * 1"\nenv: { A: a, B: b }\ntimeout: 90m\nrun: work'), {
+    "tasks.d/db/other.yml":
+      "# Moved\nname: job\nrun: 'work'\ntimeout: 1h30m\noverlap: queue\nenv:\n  B: b\n  A: a\ntriggers: { cron: 00 3 * * MON }",
+  });
   expect(plan).toEqual({ added: [], changed: [], removed: [], unchanged: 2, settings: [], warnings: [] });
 });
 
@@ -70,7 +75,11 @@ test("defaults and scripts show in each task that they reach, and settings show 
   const tasks = { "tasks.d/a.yaml": "script: s.js\ntimeout: 1m", "tasks.d/b.yaml": "run: b\ntimeout: 1m" };
   const plan = await planOf(
     { ...tasks, "s.js": "1" },
-    { ...tasks, "s.js": "2", "rota.yaml": "defaults: { timeout: 2h }\nqueues: { slow: { concurrency: 2 } }\npushHook: { secret: push }" },
+    {
+      ...tasks,
+      "s.js": "2",
+      "rota.yaml": "defaults: { timeout: 2h }\nqueues: { slow: { concurrency: 2 } }\npushHook: { secret: push }",
+    },
   );
   expect(plan.changed).toMatchObject([
     { name: "a", fields: [{ field: "file s.js" }] },
@@ -84,7 +93,10 @@ const BERLIN = "timezone: Europe/Berlin";
 const HOLIDAYS = "calendars: { holidays: [2026-12-25, 2027-12-25] }";
 
 test.each([
-  [timed('cron: "30 2 * * *"', BERLIN), /2027-03-28 02:30 does not exist, so it fires at 03:00; 2027-10-31 02:30 happens twice, and it fires the first/],
+  [
+    timed('cron: "30 2 * * *"', BERLIN),
+    /2027-03-28 02:30 does not exist, so it fires at 03:00; 2027-10-31 02:30 happens twice, and it fires the first/,
+  ],
   [timed('cron: "*/20 2 * * *"', BERLIN), /does not fire.*fires both times/],
   [timed('daily: "01:30"', "timezone: America/New_York"), /: 2027-11-07 01:30 happens twice/],
   [timed('cron: "30 2 * * mon"', BERLIN)],
@@ -112,15 +124,25 @@ test("a rename and many removals are told apart", async () => {
   const renamed = await planOf(job("run: a"), { "tasks.d/new.yaml": "run: a" });
   expect(renamed.warnings).toMatchObject([{ kind: "rename", message: expect.stringContaining("`name: job`") }]);
   expect((await planOf(job("run: a"), { "tasks.d/new.yaml": "run: b" })).warnings).toEqual([]);
-  const removed = await planOf(many(6, () => "run: a"), {});
+  const removed = await planOf(
+    many(6, () => "run: a"),
+    {},
+  );
   expect(removed.warnings).toEqual([{ kind: "removals", message: "This removes 6 of 7 tasks." }]);
 });
 
 test("given nodes, it shows where each task would run", async () => {
-  const nodes = ["web-1", "web-2", "db-1"].map((name) => ({ name, labels: { role: name.slice(0, -2) }, lagging: false }));
+  const nodes = ["web-1", "web-2", "db-1"].map((name) => ({
+    name,
+    labels: { role: name.slice(0, -2) },
+    lagging: false,
+  }));
   const plan = await planOf(
     job("run: a\nplacement: { labels: { role: db } }"),
-    { ...job("run: a\nplacement: { labels: { role: web }, nodes: all }"), "tasks.d/far.yaml": "run: b\nplacement: { labels: { role: gpu } }" },
+    {
+      ...job("run: a\nplacement: { labels: { role: web }, nodes: all }"),
+      "tasks.d/far.yaml": "run: b\nplacement: { labels: { role: gpu } }",
+    },
     nodes,
   );
   expect(asText(review(plan))).toContain("nodes: db-1 → web-1, web-2");
@@ -129,7 +151,14 @@ test("given nodes, it shows where each task would run", async () => {
 
 test("users' text stays inside the code block, and nothing in it reaches a terminal", async () => {
   const nasty = "x\n```\n<img src=x> @everyone | #1 \u001b[2J\r```\u202e";
-  const files = { "tasks.d/a\n```\n@all.yaml": JSON.stringify({ name: "_a_", description: nasty, run: nasty, placement: { labels: { "```\n@x": nasty } } }) };
+  const files = {
+    "tasks.d/a\n```\n@all.yaml": JSON.stringify({
+      name: "_a_",
+      description: nasty,
+      run: nasty,
+      placement: { labels: { "```\n@x": nasty } },
+    }),
+  };
   const plan = await planOf({}, files);
   for (const markdown of [asMarkdown(review(plan), 1), asMarkdown({ ...review(undefined), errors: [nasty] }, 1)]) {
     const [above, inside, below, ...more] = markdown.split(/^ {0,3}```.*$/m);
@@ -147,7 +176,10 @@ test("a change far into a long value is shown, not cut off", async () => {
 
 test("a comment stays short however large the change, and the terminal names every task", async () => {
   const before = many(600, (n) => `run: ${"a".repeat(300)}${n}\ntriggers: { cron: "${n % 60} 2 * * *" }`);
-  const each = await planOf(before, many(900, (n) => `run: ${"b".repeat(300)}${n}\nenv: { A: { secret: s${n} } }`));
+  const each = await planOf(
+    before,
+    many(900, (n) => `run: ${"b".repeat(300)}${n}\nenv: { A: { secret: s${n} } }`),
+  );
   expect(asMarkdown(review(each), 1).length).toBeLessThan(12_000);
   expect(asMarkdown(review(each), 1)).toMatch(/300 added, 600 changed[\s\S]*and 897 more like this/);
   const alike = await planOf(before, { ...before, "rota.yaml": "defaults: { grace: 1m }" });
