@@ -1,5 +1,6 @@
 // A node that fires tasks. Standalone, it is a fleet of one.
 import { randomUUID } from "node:crypto";
+import { Alerts } from "../alerts/alerts.js";
 import type { FleetContext } from "../api/context.js";
 import type { Checkout } from "../attempt/model.js";
 import { adopt } from "../cluster/adopt.js";
@@ -27,7 +28,14 @@ export class FleetNode implements Node {
   #state: OwnState["state"] = "up";
   #noticed = 0;
 
-  constructor(private readonly parts: Parts) {}
+  readonly #alerts: Alerts;
+
+  constructor(private readonly parts: Parts) {
+    const { options, log, source, secrets, state } = parts;
+    const own = { node: options.node, environment: options.environment, log, source, secrets };
+    const around = { ...own, live: () => this.#live?.checkout, healthy: () => this.healthy() };
+    this.#alerts = new Alerts(around, state.path("outage.json"));
+  }
 
   get #own() {
     if (!this.#joined) throw new Error("the node has not joined");
@@ -37,6 +45,7 @@ export class FleetNode implements Node {
   async join(identity: Identity, url: string): Promise<void> {
     const { options, state, log, version, executor, follower } = this.parts;
     const { now } = this.#clock;
+    await this.#alerts.open();
     const store = await openStore(this.parts, JSON.stringify(identity));
     this.#store = store;
     await bindFleet(store, identity, options.rebind);
@@ -93,16 +102,19 @@ export class FleetNode implements Node {
     this.context = {
       store,
       operations,
+      alerts: this.#alerts,
       now,
       view,
       outage: () => heartbeat.outage,
       placement: (task) => engine.placement(task),
       onAttempt: (listener) => void engine.listeners.push(listener),
     };
+    this.#alerts.join(this.context);
   }
 
-  begin(): Promise<void> {
-    return this.#own.engine.begin();
+  async begin(): Promise<void> {
+    await this.#own.engine.begin();
+    this.#alerts.begin();
   }
 
   healthy(): boolean {
@@ -161,6 +173,7 @@ export class FleetNode implements Node {
   }
 
   async close(): Promise<void> {
+    await this.#alerts.close();
     if (this.#joined) {
       const { engine, heartbeat } = this.#joined;
       const allStored = await engine.close();

@@ -1,3 +1,4 @@
+import type { Alerts } from "../alerts/alerts.js";
 import type { Checkout } from "../attempt/model.js";
 import type { Json } from "../base/json.js";
 import type { Log } from "../base/log.js";
@@ -35,6 +36,7 @@ export interface Operations {
 export interface FleetContext {
   store: Store;
   operations: Operations;
+  alerts: Alerts;
   /** The fleet's time. */
   now(): number;
   view(): FleetView;

@@ -9,6 +9,7 @@ import { MINUTE, SECOND } from "../base/time.js";
 import { Access } from "./access.js";
 import type { AgentContext } from "./context.js";
 import { type Api, HttpError } from "./route.js";
+import { alertRoutes } from "./routes/alerts.js";
 import { nodeRoutes } from "./routes/nodes.js";
 import { runRoutes } from "./routes/runs.js";
 import { sessionRoutes, signInLink } from "./routes/session.js";
@@ -16,7 +17,7 @@ import { statusRoutes } from "./routes/status.js";
 import { taskRoutes } from "./routes/tasks.js";
 import { lazyValidator } from "./validation.js";
 
-const ROUTES: ((api: Api) => void)[] = [statusRoutes, taskRoutes, runRoutes, nodeRoutes, sessionRoutes];
+const ROUTES: ((api: Api) => void)[] = [statusRoutes, taskRoutes, runRoutes, nodeRoutes, alertRoutes, sessionRoutes];
 
 const HEADERS = {
   "content-security-policy":

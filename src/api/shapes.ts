@@ -1,5 +1,6 @@
 // What the API answers with. Times are ISO text in UTC, and durations are milliseconds.
 import type { Json } from "../base/json.js";
+import { alertSummary } from "./alert-shapes.js";
 import { anything, flag, integer, list, map, object, orNull, text, time, word } from "./schema.js";
 
 export const RUN_STATUSES = [
@@ -86,6 +87,7 @@ export const status = object({
   saved: list(object({ commit: text(), folder: text() }), "Files that tasks wrote into checkouts since retired."),
   nodes: list(node),
   taskCount: integer(),
+  alerts: orNull(alertSummary),
 });
 
 const runFields = {

@@ -1,4 +1,5 @@
 // The API's answers, for the command line and the dashboard. Nothing here exists at run time.
+import type * as alertShapes from "./alert-shapes.js";
 import type { Infer } from "./schema.js";
 import type * as shapes from "./shapes.js";
 
@@ -7,6 +8,8 @@ export interface Page<T> {
   next: string | null;
 }
 
+export type AlertList = Infer<typeof alertShapes.alerts>;
+export type AlertTrial = Infer<typeof alertShapes.trial>;
 export type AuditEntry = Infer<typeof shapes.auditEntry>;
 export type Failure = Infer<typeof shapes.error>;
 export type Identity = Infer<typeof shapes.identity>;

@@ -50,6 +50,27 @@ const first: Migration = {
     `create table signals (
       seq ${serial}, at bigint not null, kind text not null, task text, scope text, "runId" text,
       count bigint not null, detail text)`,
+    `create table alerting (id bigint primary key, version bigint not null, "digestAt" bigint)`,
+    "insert into alerting (id, version) values (1, 0)",
+    `create table incidents (
+      id text primary key, kind text not null, task text, scope text not null, since bigint not null,
+      "lastAt" bigint not null, count bigint not null, reason text not null, "runId" text, mark text, "toldAt" bigint,
+      audience text not null)`,
+    `create table destinations (
+      id text primary key, target text not null, "pendingAt" bigint, level bigint not null, "lastAt" bigint not null,
+      "nextAt" bigint not null, "lastMessageId" text)`,
+    `create index destinations_pending on destinations ("pendingAt")`,
+    `create table notices (
+      id text primary key, destination text not null, incident text not null, problem text, ending text, thread text)`,
+    "create index notices_by_incident on notices (incident)",
+    "create index notices_pending on notices (destination, incident) where problem is not null or ending is not null",
+    `create table tallies (task text primary key, failures bigint not null, "lastAt" bigint not null, reason text not null)`,
+    `create table outbox (
+      seq ${serial}, "messageId" text not null, "inReplyTo" text, channel text not null, "createdAt" bigint not null,
+      "dueAt" bigint, "claimedBy" text, tries bigint not null, error text, targets text not null, subject text not null,
+      body text not null)`,
+    `create index outbox_due on outbox (channel, "dueAt", seq)`,
+    `create index outbox_by_message on outbox ("messageId")`,
     `create table audit (
       seq ${serial}, at bigint not null, kind text not null, task text, node text, "commit" text, actor text,
       detail text)`,

@@ -2,6 +2,7 @@
 import type { Generated, Selectable } from "kysely";
 import type { RollbackState } from "../attempt/model.js";
 import type { FinalStatus } from "../config/model.js";
+import type { AlertingRow, DestinationRow, IncidentRow, NoticeRow, OutboxTable, TallyRow } from "./alert-tables.js";
 
 export type Flag = 0 | 1;
 export type RunStatus = "queued" | "running" | "skipped" | "missed" | FinalStatus;
@@ -241,5 +242,11 @@ export interface Tables {
   deliveries: DeliveryRow;
   joins: JoinRow;
   signals: SignalTable;
+  alerting: AlertingRow;
+  incidents: IncidentRow;
+  destinations: DestinationRow;
+  notices: NoticeRow;
+  tallies: TallyRow;
+  outbox: OutboxTable;
   audit: AuditTable;
 }

@@ -70,6 +70,13 @@ export function statusRoutes(api: Api): void {
       saved: await agent.source.saved(),
       nodes: await listNodes(agent),
       taskCount: revision?.tasks.size ?? 0,
+      alerts:
+        (revision &&
+          (await agent
+            .fleet()
+            ?.alerts.summary()
+            .catch(() => null))) ??
+        null,
     };
   }
 

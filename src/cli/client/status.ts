@@ -1,5 +1,6 @@
 import type { Node, Status, Sync, TaskSummary, Worker } from "../../api/types.js";
 import { plain, printJson, printTable } from "../terminal.js";
+import { alertWarnings } from "./alerts.js";
 import { connect, path } from "./connect.js";
 import type { ClientFlags } from "./flags.js";
 import { clock, problemLines, say, short } from "./format.js";
@@ -59,6 +60,8 @@ function headlines(status: Status): string[] {
     const own = { trouble, rejected: rejected?.commit === status.rejected?.commit ? null : rejected };
     if (alive && name !== status.node) lines.push(...problemLines(own).map((line) => `${name}: ${line}`));
   }
+  if (status.alerts?.incidents) lines.push(`Open incidents: ${status.alerts.incidents}. See \`rota alerts\`.`);
+  if (status.alerts) lines.push(...alertWarnings(status.alerts));
   for (const saved of status.saved)
     lines.push(`Files written into commit ${short(saved.commit)} are in ${saved.folder}`);
   return lines;

@@ -4,6 +4,7 @@ import { clientCommand } from "../client/flags.js";
 const status = () => import("../client/status.js");
 const runs = () => import("../client/runs.js");
 const logs = () => import("../client/logs.js");
+const alerts = () => import("../client/alerts.js");
 const access = () => import("../client/access.js");
 
 function count(text: string): number {
@@ -59,6 +60,21 @@ export function declareClient(program: Command): void {
   ] as const) {
     clientCommand(nodes, `${action} <name>`, description).action(async (name, _flags, command) =>
       (await status()).changeNode(action, name, command.optsWithGlobals()),
+    );
+  }
+
+  const alerting = clientCommand(program, "alerts", "list open incidents and unsent messages, or test the set-up")
+    .option("--limit <count>", "at most this many of each", count, 50)
+    .action(async (flags) => (await alerts()).alerts(flags));
+  clientCommand(alerting, "test [task]", "send a test message to the fleet's recipients, or to a task's").action(
+    async (task, _flags, command) => (await alerts()).test(task, command.optsWithGlobals()),
+  );
+  for (const [action, description] of [
+    ["retry", "try the refused messages again"],
+    ["clear", "delete the refused messages"],
+  ] as const) {
+    clientCommand(alerting, action, description).action(async (_flags, command) =>
+      (await alerts()).changeRefused(action, command.optsWithGlobals()),
     );
   }
 

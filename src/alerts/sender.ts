@@ -1,0 +1,71 @@
+// Empties the stored outbox of one channel. Every node does, so one that cannot reach the server holds nothing up.
+import { messageOf } from "../base/errors.js";
+import { Loop } from "../base/loop.js";
+import { DAY, SECOND } from "../base/time.js";
+import type { Revision } from "../config/model.js";
+import type { OutboxRow } from "../store/alert-tables.js";
+import { claimMessages, settleMessage } from "../store/outbox.js";
+import { attempt, type Message, SEND_TIME } from "./message.js";
+import type { Fleet, Surroundings, Target } from "./model.js";
+import { allTargets } from "./targets.js";
+
+/** Messages sent at once. It grows while a backlog goes through, and falls back when the server objects. */
+const [NARROW, WIDE] = [3, 16];
+const CLAIM = SEND_TIME + 30 * SECOND;
+
+export class Sender {
+  readonly loop = new Loop(() => this.#pass());
+  #width = NARROW;
+  /** Outcomes that the database has not taken yet. Forgetting one would send its message again. */
+  readonly #unsettled = new Map<OutboxRow, Message[]>();
+
+  constructor(
+    private readonly channel: OutboxRow["channel"],
+    private readonly around: Surroundings,
+    private readonly fleet: Fleet,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  async #pass(): Promise<number> {
+    const { store, now, outage } = this.fleet;
+    const idle = store.shared ? 5 * SECOND : SECOND;
+    const revision = this.around.live()?.revision;
+    if (!revision || outage()) return SECOND;
+    try {
+      for (const message of this.#unsettled.keys()) await this.#settle(message);
+      const claim = { channel: this.channel, node: this.around.node, now: now(), until: now() + CLAIM };
+      const messages = await claimMessages(store, { ...claim, limit: this.#width });
+      const results = await Promise.allSettled(messages.map((message) => this.#send(message, revision)));
+      const done = results.filter((result) => result.status === "fulfilled" && result.value).length;
+      this.#width = done === this.#width ? Math.min(done + 1, WIDE) : NARROW;
+      return done > 0 ? 0 : idle;
+    } catch (error) {
+      if (!outage() && !this.loop.stopped) this.around.log.warn(`cannot read the outbox: ${messageOf(error)}`);
+      return 5 * SECOND;
+    }
+  }
+
+  /** Returns whether it needs no further try. */
+  async #send(message: OutboxRow, revision: Revision): Promise<boolean> {
+    const { secrets, log } = this.around;
+    const { now } = this.fleet;
+    const abandoned = (target: Target): boolean =>
+      now() - message.createdAt > DAY && !JSON.stringify(allTargets(revision)).includes(JSON.stringify(target));
+    const left = await attempt(message, {
+      smtp: revision.settings.smtp,
+      secrets,
+      signal: this.signal,
+      log,
+      now,
+      abandoned,
+    });
+    this.#unsettled.set(message, left);
+    await this.#settle(message);
+    return left.every(({ dueAt }) => dueAt === null);
+  }
+
+  async #settle(message: OutboxRow): Promise<void> {
+    await settleMessage(this.fleet.store, message, this.#unsettled.get(message) ?? []);
+    this.#unsettled.delete(message);
+  }
+}

@@ -1,0 +1,154 @@
+// What alerts read of the fleet, and the incidents and tallies that they keep.
+import { setImmediate } from "node:timers/promises";
+import { sql } from "kysely";
+import type { IncidentRow, TallyRow } from "./alert-tables.js";
+import { insertMany } from "./batch.js";
+import { IS_OPEN } from "./lanes.js";
+import { type Sql, transact } from "./store.js";
+
+/** Rows for one query. SQLite answers on the scheduler's thread. */
+export const BATCH = 500;
+
+/** Reads rows in key order, a batch at a time, and gives firings a turn in between. */
+async function inBatches<Row>(next: (last: Row | undefined) => Promise<Row[]>): Promise<Row[]> {
+  const all: Row[] = [];
+  for (;;) {
+    const rows = await next(all.at(-1));
+    all.push(...rows);
+    if (rows.length < BATCH) return all;
+    await setImmediate();
+  }
+}
+
+/** All that an idle pass needs, in one query. */
+export function readAlerting({ db }: Sql) {
+  return db
+    .selectFrom(["alerting", "fleet"])
+    .select(["version", "digestAt", "generation"])
+    .select((eb) => [
+      eb.selectFrom("signals").select(eb.fn.min(sql<number>`seq`).as("seq")).as("firstSignal"),
+      eb.selectFrom("destinations").select(eb.fn.min(sql<number>`"pendingAt"`).as("at")).as("pendingAt"),
+    ])
+    .executeTakeFirstOrThrow();
+}
+
+/** Makes a change that was worked out from `version`. False, with nothing done, if another node made one first. */
+export function changeAlerting(store: Sql, version: number, change: (tx: Sql) => Promise<void>): Promise<boolean> {
+  return transact(store, async (tx) => {
+    const advance = tx.db.updateTable("alerting").set({ version: version + 1 });
+    const { numUpdatedRows } = await advance.where("version", "=", version).executeTakeFirst();
+    if (numUpdatedRows > 0n) await change(tx);
+    return numUpdatedRows > 0n;
+  });
+}
+
+/** The oldest signals, each with its record, and with whether its lane still exists. */
+export function readSignals({ db }: Sql) {
+  return db
+    .selectFrom("signals")
+    .leftJoin("runs", "runs.id", "signals.runId")
+    .leftJoin("lanes", (join) => join.on("lanes.id", "=", sql<string>`signals.task || '/' || signals.scope`))
+    .selectAll("signals")
+    .select(["runs.status", "runs.reason", "runs.trigger", "runs.scheduledAt", "runs.lastScheduledAt"])
+    .select("lanes.id as lane")
+    .orderBy("signals.seq")
+    .limit(BATCH)
+    .execute();
+}
+
+export type Signal = Awaited<ReturnType<typeof readSignals>>[number];
+
+/** By number, not up to one: a signal with a lower number may have been committed since these were read. */
+export async function deleteSignals(tx: Sql, signals: Signal[]): Promise<void> {
+  const numbers = signals.map(({ seq }) => seq);
+  if (numbers.length > 0) await tx.db.deleteFrom("signals").where("seq", "in", numbers).execute();
+}
+
+export function allIncidents({ db }: Sql): Promise<IncidentRow[]> {
+  const batch = db.selectFrom("incidents").selectAll().orderBy("id").limit(BATCH);
+  return inBatches((last) => batch.where("id", ">", last?.id ?? "").execute());
+}
+
+/** Those that people were told of, newest first. */
+export function openIncidents({ db }: Sql, limit: number): Promise<IncidentRow[]> {
+  const open = db.selectFrom("incidents").selectAll().where("toldAt", "is not", null);
+  return open.orderBy("since", "desc").limit(limit).execute();
+}
+
+/** Null removes an incident. */
+export async function saveIncidents(tx: Sql, changes: Map<string, IncidentRow | null>): Promise<void> {
+  if (changes.size === 0) return;
+  await tx.db
+    .deleteFrom("incidents")
+    .where(tx.dialect.oneOf("id", [...changes.keys()]))
+    .execute();
+  await insertMany(
+    tx,
+    "incidents",
+    [...changes.values()].filter((row) => row !== null),
+  );
+}
+
+export async function lanesOfTasks({ db, dialect }: Sql, tasks: string[]) {
+  const lanes = [];
+  for (let start = 0; start < tasks.length; start += BATCH) {
+    const query = db.selectFrom("lanes").select(["id", "task", "scope", "since", "lastSuccessAt"]);
+    lanes.push(...(await query.where(dialect.oneOf("task", tasks.slice(start, start + BATCH))).execute()));
+    await setImmediate();
+  }
+  return lanes;
+}
+
+export function heldRuns({ db }: Sql) {
+  return db
+    .selectFrom("runs")
+    .select(["id", "task", "scope", "node", "rollback"])
+    .where(IS_OPEN)
+    .where(sql<boolean>`status <> 'queued' and status <> 'running'`)
+    .execute();
+}
+
+export function pauseEnds({ db }: Sql) {
+  return db.selectFrom("pauses").select(["task", "until"]).execute();
+}
+
+/** A run, with the last `bytes` of its log as far as they are stored without a gap. */
+export async function runWithTail({ db }: Sql, id: string, bytes: number) {
+  const run = await db
+    .selectFrom("runs")
+    .select(["id", "status", "node", "commit", "attempt", "scheduledAt", "startedAt", "finishedAt"])
+    .select(["checkpoint", "rollback", "steps"])
+    .where("id", "=", id)
+    .executeTakeFirst();
+  const log = db.selectFrom("logs").where("runId", "=", id);
+  const newest = log.select(["position", sql<number>`length(data)`.as("size")]).orderBy("position", "desc");
+  const pieces = await newest.limit(BATCH).execute();
+  const end = pieces[0] ? pieces[0].position + pieces[0].size : 0;
+  let from = end;
+  for (const { position, size } of pieces) if (position + size === from && end - from < bytes) from = position;
+  const kept = log.select("data").where("position", ">=", from).where("position", "<", end).orderBy("position");
+  const tail = Buffer.concat((await kept.execute()).map(({ data }) => data)).subarray(-bytes);
+  return run && { ...run, tail: tail.toString() };
+}
+
+export async function addTallies(tx: Sql, tallies: TallyRow[]): Promise<void> {
+  if (tallies.length === 0) return;
+  const known = tx.dialect.oneOf(
+    "task",
+    tallies.map(({ task }) => task),
+  );
+  const old = await tx.db.deleteFrom("tallies").where(known).returning(["task", "failures"]).execute();
+  const before = new Map(old.map(({ task, failures }) => [task, failures]));
+  const sums = tallies.map((tally) => ({ ...tally, failures: tally.failures + (before.get(tally.task) ?? 0) }));
+  await insertMany(tx, "tallies", sums);
+}
+
+export function allTallies({ db }: Sql): Promise<TallyRow[]> {
+  const batch = db.selectFrom("tallies").selectAll().orderBy("task").limit(BATCH);
+  return inBatches((last) => batch.where("task", ">", last?.task ?? "").execute());
+}
+
+export async function beginDigestDay(tx: Sql, digestAt: number | null): Promise<void> {
+  await tx.db.deleteFrom("tallies").execute();
+  await tx.db.updateTable("alerting").set({ digestAt }).execute();
+}

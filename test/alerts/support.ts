@@ -1,0 +1,34 @@
+import { join } from "node:path";
+import { expect } from "vitest";
+import { shiftedClock } from "../support/clock.js";
+import { tempDir } from "../support/files.js";
+
+export const OPS = "ops@example.com";
+
+/** A rota.yaml that sends through this server. */
+export const mailing = (smtp, more = {}) => ({ smtp: smtp.settings, notify: { email: [OPS] }, ...more });
+
+export const subjects = (smtp) => smtp.messages.map(({ subject }) => subject);
+export const allText = (smtp) => smtp.messages.map(({ text }) => text).join();
+
+/** Waits for a mail whose subject holds this text. */
+export async function mailAbout(smtp, text) {
+  await expect.poll(() => subjects(smtp)).toContainEqual(expect.stringContaining(text));
+  return smtp.messages.find(({ subject }) => subject.includes(text));
+}
+
+export const incidents = async (agent) => (await agent.json("alerts")).incidents.map(({ title }) => title);
+
+export const movableClock = () => shiftedClock(join(tempDir(), "clock"));
+
+/** A task that fails when it is run by hand. Its mail comes after any that was due, which shows that none was. */
+export const CANARY = { canary: { run: "exit 1" } };
+
+export async function expectOnlyCanary(agent, smtp, earlier = []) {
+  await agent.cli("run", "canary", "--wait");
+  await mailAbout(smtp, "canary");
+  expect(subjects(smtp)).toEqual([...earlier, expect.stringMatching(/^\[rota\] canary failed/)]);
+}
+
+/** The UTC time of day in so many milliseconds, as `digest.at` takes it. */
+export const timeOfDayIn = (ms) => new Date(Date.now() + ms).toISOString().slice(11, 19);
