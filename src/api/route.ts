@@ -51,6 +51,8 @@ interface Route<Path, Query, Body, Answer> {
   answer: Schema<Answer>;
   /** Of a success; 200 unless given. */
   status?: number;
+  /** In bytes; 1 MB unless given. */
+  bodyLimit?: number;
   handle(
     request: FastifyRequest & { params: Params<Path>; query: Query; body: Body },
     reply: FastifyReply,
@@ -59,12 +61,24 @@ interface Route<Path, Query, Body, Answer> {
 
 export function route<Path extends string, Query, Body, Answer>(
   { app }: Pick<Api, "app">,
-  { method, path, summary, need, query, body, answer, status = 200, handle }: Route<Path, Query, Body, Answer>,
+  {
+    method,
+    path,
+    summary,
+    need,
+    query,
+    body,
+    answer,
+    status = 200,
+    bodyLimit,
+    handle,
+  }: Route<Path, Query, Body, Answer>,
 ): void {
   const param = /:(\w+)/.exec(path)?.[1];
   app.route({
     method,
     url: path,
+    bodyLimit,
     config: { need },
     schema: {
       summary,

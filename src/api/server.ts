@@ -10,14 +10,33 @@ import { Access } from "./access.js";
 import type { AgentContext } from "./context.js";
 import { type Api, HttpError } from "./route.js";
 import { alertRoutes } from "./routes/alerts.js";
+import { auditRoutes } from "./routes/audit.js";
+import { fileRoutes } from "./routes/files.js";
+import { hookRoutes } from "./routes/hooks.js";
+import { metricRoutes } from "./routes/metrics.js";
 import { nodeRoutes } from "./routes/nodes.js";
 import { runRoutes } from "./routes/runs.js";
 import { sessionRoutes, signInLink } from "./routes/session.js";
 import { statusRoutes } from "./routes/status.js";
 import { taskRoutes } from "./routes/tasks.js";
+import { timelineRoutes } from "./routes/timeline.js";
+import { whyRoutes } from "./routes/why.js";
 import { lazyValidator } from "./validation.js";
 
-const ROUTES: ((api: Api) => void)[] = [statusRoutes, taskRoutes, runRoutes, nodeRoutes, alertRoutes, sessionRoutes];
+const ROUTES: ((api: Api) => void)[] = [
+  statusRoutes,
+  taskRoutes,
+  runRoutes,
+  nodeRoutes,
+  alertRoutes,
+  sessionRoutes,
+  auditRoutes,
+  fileRoutes,
+  hookRoutes,
+  metricRoutes,
+  timelineRoutes,
+  whyRoutes,
+];
 
 const HEADERS = {
   "content-security-policy":

@@ -75,6 +75,7 @@ const first: Migration = {
       seq ${serial}, at bigint not null, kind text not null, task text, node text, "commit" text, actor text,
       detail text)`,
     "create index audit_by_task on audit (task, seq)",
+    "create index audit_actions on audit (seq) where actor is not null",
     `create index audit_by_commit on audit ("commit", kind)`,
   ],
 };

@@ -34,3 +34,9 @@ export async function readStanding({ db }: Sql, now: number, task?: string): Pro
 export function lanesOf({ db }: Sql, task: string): Promise<LaneRow[]> {
   return db.selectFrom("lanes").selectAll().where("task", "=", task).execute();
 }
+
+/** When each task last succeeded, if ever: a page of tasks, in order of name. */
+export function lastSuccesses({ db }: Sql, after: string): Promise<{ task: string; at: number | null }[]> {
+  const lanes = db.selectFrom("lanes").select(["task", sql<number | null>`max("lastSuccessAt")`.as("at")]);
+  return lanes.where("task", ">", after).groupBy("task").orderBy("task").limit(2000).execute();
+}

@@ -1,12 +1,20 @@
 import { UsageError } from "../../base/errors.js";
+import { iso } from "../../base/time.js";
 import { inTurns } from "../../base/turns.js";
 import type { Task } from "../../config/model.js";
 import { parseDuration } from "../../config/units.js";
+import { listRuns } from "../../store/history.js";
+import { lanesOf } from "../../store/standing.js";
+import { calendarAt } from "../../triggers/calendar.js";
+import { nextFiring } from "../../triggers/schedule.js";
 import { parseInstant } from "../../triggers/zone.js";
 import { Board, nodesOf, tasksOf } from "../board.js";
+import type { AgentContext } from "../context.js";
+import { isoOrNull, presentRun } from "../present.js";
 import { type Api, fleetOf, route, taskOf } from "../route.js";
 import { integer, list, name, object, options, orNull, PAGE_SIZE, paging, text } from "../schema.js";
 import * as shapes from "../shapes.js";
+import type { TaskDetail, TaskSummary } from "../types.js";
 
 function mentions({ name, description = "", tags }: Task, words: string[]): boolean {
   if (words.length === 0) return true;
@@ -14,8 +22,40 @@ function mentions({ name, description = "", tags }: Task, words: string[]): bool
   return words.every((word) => text.includes(word));
 }
 
+async function detailOf(agent: AgentContext, task: Task): Promise<TaskDetail> {
+  const { name, schedule, file, line } = task;
+  const commit = agent.checkout()?.commit ?? "";
+  const [board, yaml] = await Promise.all([Board.read(agent, name), agent.source.read(commit, file)]);
+  const firings = [];
+  for (let at = board.next(task); at !== undefined && firings.length < 10; at = nextFiring(schedule, at)) {
+    firings.push({ at: iso(at), skippedBy: calendarAt(task.except, schedule.timezone, at) ?? null });
+  }
+  const store = board.standing && fleetOf(agent).store;
+  const active = store && (await listRuns(store, { task: name, status: "open", limit: PAGE_SIZE }));
+  const successes = (store ? await lanesOf(store, name) : []).flatMap((lane) => lane.lastSuccessAt ?? []);
+  return {
+    ...((await board.summaries([task], 100))[0] as TaskSummary),
+    timezone: schedule.timezone,
+    firings,
+    active: active?.runs.map(presentRun) ?? [],
+    lastSuccessAt: isoOrNull(successes.length > 0 ? Math.max(...successes) : null),
+    file,
+    line,
+    yaml: yaml ?? null,
+    editUrl: agent.source.webUrl(file, line) ?? null,
+  };
+}
+
 export function taskRoutes(api: Api): void {
   const { agent } = api;
+  route(api, {
+    method: "GET",
+    path: "/api/v1/tasks/:task",
+    summary: "A task, with its next firings, its last 100 results and its definition",
+    need: "viewer",
+    answer: shapes.taskDetail,
+    handle: ({ params }) => detailOf(agent, taskOf(agent, params.task)),
+  });
   route(api, {
     method: "GET",
     path: "/api/v1/tasks",

@@ -5,6 +5,7 @@ const status = () => import("../client/status.js");
 const runs = () => import("../client/runs.js");
 const logs = () => import("../client/logs.js");
 const alerts = () => import("../client/alerts.js");
+const explain = () => import("../client/explain.js");
 const access = () => import("../client/access.js");
 
 function count(text: string): number {
@@ -49,6 +50,14 @@ export function declareClient(program: Command): void {
   clientCommand(program, "sync", "fetch now, and wait until the commit is applied or rejected").action(async (flags) =>
     (await status()).sync(flags),
   );
+
+  clientCommand(program, "why <task>", "say in a sentence why a task did or did not run")
+    .option("--at <time>", "the time to explain, in the task's zone unless it has an offset")
+    .action(async (task, flags) => (await explain()).why(task, flags));
+
+  clientCommand(program, "audit [task]", "list commits, when nodes applied them, and operators' actions")
+    .option("--limit <count>", "at most this many entries", count, 100)
+    .action(async (task, flags) => (await explain()).audit(task, flags));
 
   const nodes = clientCommand(program, "nodes", "list the fleet's nodes, or drain or forget one").action(
     async (flags) => (await status()).nodes(flags),

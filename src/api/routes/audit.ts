@@ -1,0 +1,119 @@
+// One timeline of what git says, what each node did with it, and what operators did.
+import { UsageError } from "../../base/errors.js";
+import { iso } from "../../base/time.js";
+import type { Change, CommitInfo } from "../../source/model.js";
+import { type AuditRow, readAudit, verdictsOn } from "../../store/accounts.js";
+import type { AgentContext } from "../context.js";
+import { type Api, findTask, fleetOf, noSuchTask, route } from "../route.js";
+import { name, options, PAGE_SIZE, page, paging } from "../schema.js";
+import * as shapes from "../shapes.js";
+import type { AuditEntry } from "../types.js";
+
+const DEEPEST = 20_000;
+const REMEMBERED = 20;
+
+interface Detail {
+  info?: CommitInfo;
+  errors?: string[];
+  runs?: string[];
+  reason?: string;
+  until?: number;
+  at?: number;
+}
+
+const detailOf = (row: AuditRow): Detail => JSON.parse(row.detail ?? "{}");
+
+function summaryOf({ kind, task, node }: AuditRow, { errors = [], runs = [], reason, until, at }: Detail): string {
+  const summaries = {
+    added: `the fleet added ${task}`,
+    changed: `the fleet changed ${task}`,
+    removed: `the fleet removed ${task}`,
+    applied: `applied on ${node}`,
+    rejected: `rejected on ${node}: ${errors[0]}`,
+    run: `ran ${task}${at === undefined ? "" : ` for ${iso(at)}`}`,
+    pause: `paused ${task}${until === undefined ? "" : ` until ${iso(until)}`}${reason ? `: ${reason}` : ""}`,
+    resume: `resumed ${task}`,
+    cancel: `cancelled run ${runs.join(", ")} of ${task}`,
+    drain: `drained ${node}`,
+    undrain: `undrained ${node}`,
+    forget: `forgot ${node}`,
+  };
+  return summaries[kind];
+}
+
+function rowEntry(row: AuditRow): AuditEntry {
+  const { at, kind, task, node, commit, actor } = row;
+  const detail = detailOf(row);
+  const { runs = [], errors = [] } = detail;
+  return { at: iso(at), kind, task, node, commit, actor, summary: summaryOf(row, detail), runs, errors };
+}
+
+function commitEntry({ at, commit, author, subject }: CommitInfo, task: string | null): AuditEntry {
+  return {
+    at: iso(at),
+    kind: "commit",
+    task,
+    node: null,
+    commit,
+    actor: author,
+    summary: subject,
+    runs: [],
+    errors: [],
+  };
+}
+
+/** Asking git costs processes, and the history up to a commit never changes. */
+function gitHistory(agent: AgentContext): (task: string | undefined, limit: number) => Promise<Change[]> {
+  const known = new Map<string, Change[]>();
+  return async (task, limit) => {
+    const { commit, rejected } = agent.following();
+    const head = rejected?.commit ?? commit;
+    if (!head) return [];
+    const key = `${head} ${limit} ${task}`;
+    const files = task === undefined ? undefined : (findTask(agent, task) ?? { name: task });
+    const changes = known.get(key) ?? (await agent.source.history(head, files, limit));
+    if (known.size >= REMEMBERED) known.clear();
+    known.set(key, changes);
+    return changes;
+  };
+}
+
+export function auditRoutes(api: Api): void {
+  const { agent } = api;
+  const history = gitHistory(agent);
+
+  /** At least the newest `depth` entries, newest first. */
+  async function timeline(task: string | undefined, depth: number): Promise<AuditEntry[]> {
+    const { store } = fleetOf(agent);
+    const [changes, rows] = await Promise.all([history(task, depth), readAudit(store, task, depth)]);
+    const commits = new Map<string, CommitInfo>(changes.map((change) => [change.commit, change]));
+    const named = [...commits.keys(), ...rows.flatMap((row) => row.commit ?? [])];
+    const all = task === undefined ? rows : [...rows, ...(await verdictsOn(store, named))];
+    // A commit that a force-push took out of git's history is still described by the nodes that met it.
+    for (const { info } of all.map(detailOf)) if (info && !commits.has(info.commit)) commits.set(info.commit, info);
+    return [
+      ...all.sort((a, b) => b.seq - a.seq).map((row) => ({ at: row.at, entry: () => rowEntry(row) })),
+      ...[...commits.values()].map((info) => ({ at: info.at, entry: () => commitEntry(info, task ?? null) })),
+    ]
+      .sort((a, b) => b.at - a.at)
+      .slice(0, depth)
+      .map(({ entry }) => entry());
+  }
+
+  route(api, {
+    method: "GET",
+    path: "/api/v1/audit",
+    summary: "Commits, what each node did with them, and operators' actions, newest first",
+    need: "viewer",
+    query: options({ task: name, ...paging }),
+    answer: page(shapes.auditEntry),
+    handle: async ({ query: { task, limit = PAGE_SIZE, cursor = "0" } }) => {
+      const end = +cursor + limit;
+      if (end > DEEPEST)
+        throw new UsageError(`the audit lists the newest ${DEEPEST} entries; use git log for the rest`);
+      const entries = await timeline(task, end + 1);
+      if (task !== undefined && entries.length === 0 && !findTask(agent, task)) throw noSuchTask(agent, task);
+      return { items: entries.slice(+cursor, end), next: entries.length > end ? String(end) : null };
+    },
+  });
+}

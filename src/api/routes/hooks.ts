@@ -1,0 +1,106 @@
+// Webhooks: a task's own, and the forge's, which says that there is something to fetch.
+import { createHmac } from "node:crypto";
+import type { FastifyRequest } from "fastify";
+import { messageOf, UsageError, UserError } from "../../base/errors.js";
+import type { Json } from "../../base/json.js";
+import { bearerOf, sameSecret } from "../access.js";
+import type { AgentContext } from "../context.js";
+import { type Api, findTask, fleetOf, HttpError, route } from "../route.js";
+import { flag, list, object, text } from "../schema.js";
+import * as shapes from "../shapes.js";
+
+const DELIVERY_HEADERS = [
+  "idempotency-key",
+  "x-github-delivery",
+  "x-gitea-delivery",
+  "x-gitlab-event-uuid",
+  "webhook-id",
+  "x-delivery-id",
+];
+/** A push describes all its commits, and a forge sends up to this much. */
+const LARGEST_PUSH = 25 * 2 ** 20;
+
+const bodyOf = (request: FastifyRequest): Buffer => (request.body as Buffer | undefined) ?? Buffer.alloc(0);
+const headerOf = (request: FastifyRequest, name: string): string => String(request.headers[name] ?? "");
+
+/** Refuses alike a wrong secret and an address that has none, so that names cannot be probed. */
+function authenticate(agent: AgentContext, request: FastifyRequest, names: string[]): void {
+  if (!agent.checkout()) throw new HttpError(503, "not ready");
+  const tokens = [bearerOf(request) ?? "", headerOf(request, "x-gitlab-token")];
+  const signatures = ["x-hub-signature-256", "x-gitea-signature"].map((header) =>
+    headerOf(request, header).toLowerCase().replace("sha256=", ""),
+  );
+  const proves = (name: string): boolean => {
+    try {
+      const secret = agent.secrets.read(name);
+      const signature = createHmac("sha256", secret).update(bodyOf(request)).digest("hex");
+      return tokens.some((one) => sameSecret(one, secret)) || signatures.some((one) => sameSecret(one, signature));
+    } catch (error) {
+      agent.log.warn(`a webhook was refused: ${messageOf(error)}`);
+      return false;
+    }
+  };
+  if (!names.some(proves)) throw new HttpError(401, "there is no such webhook, or its secret or signature is wrong");
+}
+
+function inputOf(request: FastifyRequest): Json {
+  const text = new TextDecoder().decode(bodyOf(request));
+  try {
+    // `curl -d` calls everything a form, so the body itself decides.
+    return JSON.parse(text || "null");
+  } catch (error) {
+    if (!/\bjson\b/i.test(headerOf(request, "content-type"))) return text;
+    throw new UsageError(`the body is not JSON: ${messageOf(error)}`);
+  }
+}
+
+export function hookRoutes({ app, agent }: Api): void {
+  app.register(async (app) => {
+    // A signature covers the bytes as they were sent.
+    app.removeAllContentTypeParsers();
+    app.addContentTypeParser("*", { parseAs: "buffer" }, (_request, body, done) => done(null, body));
+    route(
+      { app },
+      {
+        method: "POST",
+        path: "/hooks/:task",
+        summary: "Run a task with the body as its input; takes the secret of its `webhook` trigger",
+        need: "open",
+        status: 202,
+        answer: object({ runs: list(text()), repeated: flag("This delivery had been stored before.") }),
+        handle: async (request) => {
+          const { task } = request.params;
+          const events = findTask(agent, task)?.events ?? [];
+          const secrets = events.flatMap((event) => (event.kind === "webhook" ? event.secret : []));
+          authenticate(agent, request, secrets);
+          const deliveryId = DELIVERY_HEADERS.map((name) => headerOf(request, name)).find(Boolean);
+          if (deliveryId && deliveryId.length > 500) throw new UsageError("a delivery id has at most 500 characters");
+          const { operations } = fleetOf(agent);
+          return operations.deliver(task, { input: inputOf(request), deliveryId }).catch((error) => {
+            if (error instanceof UserError) throw error;
+            agent.log.warn(`a delivery for ${task} was not stored: ${messageOf(error)}`);
+            throw new HttpError(503, "the delivery could not be stored; send it again");
+          });
+        },
+      },
+    );
+    route(
+      { app },
+      {
+        method: "POST",
+        path: "/push",
+        summary: "Fetch now; takes the secret that `pushHook` names",
+        need: "open",
+        status: 202,
+        bodyLimit: LARGEST_PUSH,
+        answer: shapes.done,
+        handle: (request) => {
+          const hook = agent.checkout()?.revision.settings.pushHook;
+          authenticate(agent, request, hook ? [hook.secret] : []);
+          agent.sync().catch((error) => agent.log.warn(`cannot fetch after a push: ${messageOf(error)}`));
+          return { ok: true };
+        },
+      },
+    );
+  });
+}

@@ -1,0 +1,105 @@
+// Prometheus metrics. Counters tell of this node; gauges of tasks and nodes tell of the whole fleet.
+import { setImmediate } from "node:timers/promises";
+import { Counter, Histogram, Registry } from "prom-client";
+import { SECOND } from "../../base/time.js";
+import { inTurns } from "../../base/turns.js";
+import { lastSuccesses } from "../../store/standing.js";
+import { Board, tasksOf } from "../board.js";
+import type { AgentContext } from "../context.js";
+import { type Api, findTask, fleetOf, route } from "../route.js";
+import { text } from "../schema.js";
+import { TASK_STATES } from "../shapes.js";
+
+/** Written directly: with a series for each task, prom-client would hold up the scheduler at every scrape. */
+function gauge(name: string, help: string, values: number | [string, number][], label = ""): string {
+  const lines =
+    typeof values === "number"
+      ? [`rota_${name} ${values}`]
+      : values.map(([key, value]) => `rota_${name}{${label}=${JSON.stringify(key)}} ${value}`);
+  return [`# HELP rota_${name} ${help}`, `# TYPE rota_${name} gauge`, ...lines, ""].join("\n");
+}
+
+async function successTimes(agent: AgentContext): Promise<[string, number][]> {
+  const times: [string, number][] = [];
+  for (let after: string | undefined = ""; after !== undefined; await setImmediate()) {
+    const rows = await lastSuccesses(fleetOf(agent).store, after);
+    for (const { task, at } of rows) if (at !== null && findTask(agent, task)) times.push([task, at / SECOND]);
+    after = rows.at(-1)?.task;
+  }
+  return times;
+}
+
+async function gauges(agent: AgentContext): Promise<string[]> {
+  const { rejected, trouble, fetchedAt } = agent.following();
+  const found = [
+    gauge("ready", "1 when /readyz succeeds.", Number(agent.ready())),
+    gauge("commit_rejected", "1 while the head of the branch is rejected.", Number(rejected !== null)),
+    gauge("apply_failing", "1 while a valid commit cannot be applied.", Number(trouble?.kind === "apply")),
+    gauge(
+      "sync_age_seconds",
+      "Since the remote last answered, or else since the agent started.",
+      fetchedAt === null ? process.uptime() : (Date.now() - fetchedAt) / SECOND,
+    ),
+  ];
+  if (agent.mode === "remote") return found;
+  const board = await Board.read(agent);
+  found.push(gauge("database_up", "1 while the database answers.", Number(board.standing !== undefined)));
+  if (!board.standing) return found;
+  const states = new Map<string, number>(TASK_STATES.map((state) => [state, 0]));
+  await inTurns(tasksOf(agent), (task) => {
+    const state = board.state(task);
+    states.set(state, (states.get(state) ?? 0) + 1);
+  });
+  const { members } = fleetOf(agent).view();
+  const alive = members.map(({ name, alive }): [string, number] => [name, Number(alive)]);
+  const failing = [...board.standing.failing].map((task): [string, number] => [task, 1]);
+  return [
+    ...found,
+    gauge("node_alive", "1 while the node's agent is heard from.", alive, "node"),
+    gauge("tasks", "Tasks in each state.", [...states], "state"),
+    gauge("task_failing", "Present from a task's failure to its next success.", failing, "task"),
+    gauge("task_last_success_timestamp_seconds", "When the task last succeeded.", await successTimes(agent), "task"),
+  ];
+}
+
+export function metricRoutes(api: Api): void {
+  const { agent, app } = api;
+  const registry = new Registry();
+  const runs = new Counter({
+    name: "rota_runs_total",
+    help: "Attempts that ended on this node.",
+    labelNames: ["status"],
+    registers: [registry],
+  });
+  for (const status of ["succeeded", "failed", "timed-out", "cancelled", "interrupted"]) runs.inc({ status }, 0);
+  const delays = new Histogram({
+    name: "rota_start_delay_seconds",
+    help: "How late attempts started on this node.",
+    buckets: [0.01, 0.05, 0.1, 0.25, 1, 5, 30, 300],
+    registers: [registry],
+  });
+
+  // The server starts before the agent has joined its database.
+  const joining = setInterval(() => {
+    const fleet = agent.fleet();
+    if (fleet || agent.mode === "remote") clearInterval(joining);
+    fleet?.onAttempt((event) => {
+      if (event.kind === "started") delays.observe(event.delay / SECOND);
+      else runs.inc({ status: event.status });
+    });
+  }, 10).unref();
+  app.addHook("onClose", async () => clearInterval(joining));
+
+  route(api, {
+    method: "GET",
+    path: "/metrics",
+    summary: "Prometheus metrics, as text",
+    need: "viewer",
+    answer: text(),
+    handle: async (_request, reply) => {
+      const parts = [await registry.metrics(), ...(await gauges(agent))];
+      reply.type(registry.contentType);
+      return parts.join("\n");
+    },
+  });
+}

@@ -1,0 +1,106 @@
+// The past and the coming 24 hours in buckets, in which pile-ups stand out.
+import { setImmediate } from "node:timers/promises";
+import { DAY, iso, MINUTE } from "../../base/time.js";
+import { inTurns } from "../../base/turns.js";
+import type { Task } from "../../config/model.js";
+import { startsSince } from "../../store/accounts.js";
+import { calendarAt } from "../../triggers/calendar.js";
+import { firingsBetween, nextFiring } from "../../triggers/schedule.js";
+import { Board, tasksOf } from "../board.js";
+import type { AgentContext } from "../context.js";
+import { type Api, fleetOf, route } from "../route.js";
+import * as shapes from "../shapes.js";
+import type { Timeline } from "../types.js";
+
+const BUCKET = 15 * MINUTE;
+const SAMPLE = 5;
+/** A timeline that takes longer than this to make is made in the background, with a twentieth of the agent's time. */
+const QUICK = 50;
+
+type Buckets = Map<number, Timeline["buckets"][number]>;
+
+async function addStarts(agent: AgentContext, buckets: Buckets, from: number): Promise<void> {
+  // Folded successes sit where the first of their UTC day did.
+  for await (const slice of startsSince(fleetOf(agent).store, from - (from % DAY), BUCKET)) {
+    for (const { first, last, status, runs } of slice) {
+      const kind = status === "succeeded" ? status : status === "running" || status === "queued" ? "running" : "failed";
+      const upTo = (index: number) => Math.round((runs * (index - first)) / (last - first + 1));
+      for (let index = first; index <= last; index++) {
+        const bucket = buckets.get(index);
+        if (bucket) bucket[kind] += upTo(index + 1) - upTo(index);
+      }
+    }
+    await setImmediate();
+  }
+}
+
+async function addFirings(agent: AgentContext, board: Board, buckets: Buckets): Promise<void> {
+  const alike = new Map<string, { task: Task; first: number; names: string[] }>();
+  await inTurns(tasksOf(agent), (task) => {
+    const first = board.next(task);
+    if (first === undefined) return;
+    const key = JSON.stringify([first, task.schedule, task.except.map(({ name }) => name)]);
+    if (!alike.get(key)?.names.push(task.name)) alike.set(key, { task, first, names: [task.name] });
+  });
+  await inTurns(alike.values(), ({ task: { schedule, except }, first, names }) => {
+    for (let at: number | undefined = first; at !== undefined; ) {
+      const index: number = Math.floor(at / BUCKET);
+      const bucket = buckets.get(index);
+      if (!bucket) return;
+      const end = (index + 1) * BUCKET - 1;
+      const following: number | undefined = nextFiring(schedule, at);
+      const several: boolean = following !== undefined && following <= end;
+      if (!calendarAt(except, schedule.timezone, at)) {
+        bucket.due += names.length * (several ? (firingsBetween(schedule, at - 1, end, 0).older?.count ?? 0) : 1);
+        bucket.tasks += names.length;
+        bucket.sample.push(...names.slice(0, SAMPLE - bucket.sample.length));
+      }
+      at = several ? nextFiring(schedule, end) : following;
+    }
+  });
+}
+
+async function timelineOf(agent: AgentContext): Promise<Timeline> {
+  const board = await Board.read(agent);
+  const first = Math.floor((board.now - DAY) / BUCKET);
+  const buckets: Buckets = new Map();
+  for (let index = first; index <= first + (2 * DAY) / BUCKET; index++) {
+    buckets.set(index, { at: iso(index * BUCKET), succeeded: 0, failed: 0, running: 0, due: 0, tasks: 0, sample: [] });
+  }
+  await addStarts(agent, buckets, first * BUCKET);
+  await addFirings(agent, board, buckets);
+  return { now: iso(board.now), bucketSize: BUCKET, buckets: [...buckets.values()] };
+}
+
+export function timelineRoutes(api: Api): void {
+  let last: { timeline: Timeline; took: number; at: number } | undefined;
+  let making: Promise<Timeline> | undefined;
+
+  function make(): Promise<Timeline> {
+    const began = performance.now();
+    making ??= timelineOf(api.agent)
+      .then((timeline) => {
+        last = { timeline, took: performance.now() - began, at: performance.now() };
+        return timeline;
+      })
+      .finally(() => {
+        making = undefined;
+      });
+    return making;
+  }
+
+  route(api, {
+    method: "GET",
+    path: "/api/v1/timeline",
+    summary: "Runs started in the past 24 hours and firings due in the next, as of `now`",
+    need: "viewer",
+    answer: shapes.timeline,
+    handle: () => {
+      fleetOf(api.agent);
+      const age = performance.now() - (last?.at ?? 0);
+      if (!last || last.took < QUICK || age > BUCKET) return make();
+      if (age > 20 * last.took) make().catch(() => {});
+      return last.timeline;
+    },
+  });
+}

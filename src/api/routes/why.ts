@@ -1,0 +1,67 @@
+// Gathers the facts that `explain` decides from.
+import { MINUTE, SECOND } from "../../base/time.js";
+import { latestAudit, openRuns, recordsIn } from "../../store/accounts.js";
+import { recentResults } from "../../store/history.js";
+import { parseInstant } from "../../triggers/zone.js";
+import { Board } from "../board.js";
+import type { AgentContext } from "../context.js";
+import { type Api, findTask, fleetOf, noSuchTask, route } from "../route.js";
+import { options, text } from "../schema.js";
+import * as shapes from "../shapes.js";
+import { explain, type Facts } from "../why.js";
+
+/** `09:00` asks about that minute, and `09:00:00` about that second. */
+function spanOf(typed: string, timezone: string): Facts["asked"] {
+  const from = parseInstant(typed, timezone);
+  const width = /:\d\d\.\d/.test(typed) ? 1 : /\d:\d\d:\d\d/.test(typed) ? SECOND : MINUTE;
+  return { from, to: from + width - 1 };
+}
+
+async function factsOf(agent: AgentContext, name: string, at: string | undefined): Promise<Facts> {
+  const { store } = fleetOf(agent);
+  const task = findTask(agent, name);
+  const settings = agent.checkout()?.revision.settings;
+  const asked = at === undefined ? undefined : spanOf(at, task?.schedule.timezone ?? settings?.timezone ?? "UTC");
+  const board = await Board.read(agent, name);
+  const changeBy = (instant: number) => latestAudit(store, name, ["added", "changed", "removed"], instant);
+  const latest = await changeBy(Number.MAX_SAFE_INTEGER);
+  let { commit, rejected } = agent.following();
+  if (!task && !latest && !rejected) throw noSuchTask(agent, name);
+
+  if (asked && asked.to < board.now) {
+    const verdict = await latestAudit(store, null, ["applied", "rejected"], asked.to);
+    const errors = JSON.parse(verdict?.detail ?? "{}").errors;
+    rejected = verdict?.kind === "rejected" && verdict.commit ? { commit: verdict.commit, errors: errors ?? [] } : null;
+    commit = (await latestAudit(store, null, ["applied"], asked.to))?.commit ?? null;
+  }
+  const newest = (await recentResults(store, [name], 1)).get(name)?.[0]?.scheduledAt;
+  const span = asked ?? (newest === undefined ? undefined : { from: newest, to: newest });
+  return {
+    name,
+    task,
+    now: board.now,
+    asked,
+    commit,
+    rejected,
+    change: asked ? await changeBy(asked.to) : latest,
+    definedAt: latest?.at ?? 0,
+    keptSince: board.now - (settings?.history.keep ?? Infinity),
+    records: span ? await recordsIn(store, name, span.from, span.to) : [],
+    open: await openRuns(store, name),
+    pause: board.standing?.pauses.get(name),
+    obstacle: task && board.obstacle(task),
+    minNodes: settings?.cluster.minNodes ?? 1,
+  };
+}
+
+export function whyRoutes(api: Api): void {
+  route(api, {
+    method: "GET",
+    path: "/api/v1/tasks/:task/why",
+    summary: "Why a task did or did not run, in a sentence",
+    need: "viewer",
+    query: options({ at: text("Without an offset it is in the task's zone. Without it, how the task stands now.") }),
+    answer: shapes.why,
+    handle: async ({ params, query }) => explain(await factsOf(api.agent, params.task, query.at)),
+  });
+}

@@ -1,0 +1,210 @@
+// Says in one sentence why a task did or did not run. It decides from the facts alone.
+import { formatDuration, iso, SECOND } from "../base/time.js";
+import type { Rejection } from "../cluster/model.js";
+import type { Task } from "../config/model.js";
+import { describeTriggers, listOf } from "../config/words.js";
+import type { ToldRun } from "../store/accounts.js";
+import type { PauseRow } from "../store/tables.js";
+import { calendarAt } from "../triggers/calendar.js";
+import { nextFiring } from "../triggers/schedule.js";
+import { localIso } from "../triggers/zone.js";
+import type { Why } from "./types.js";
+
+export interface Facts {
+  name: string;
+  /** As the live commit defines it. */
+  task?: Task;
+  now: number;
+  /** The span asked about. With none, the question is how the task stands now. */
+  asked?: { from: number; to: number };
+  /** The commit that was live then, and the head that stood rejected. */
+  commit: string | null;
+  rejected: Rejection | null;
+  /** The last thing that a commit had done to the task by then. */
+  change?: { kind: string; commit: string | null; at: number };
+  /** Since when the live definition has been in force. */
+  definedAt: number;
+  /** Records from before this may be gone. */
+  keptSince: number;
+  /** Those in the span, or else the latest; latest first. */
+  records: ToldRun[];
+  /** Oldest first. */
+  open: ToldRun[];
+  pause?: PauseRow;
+  obstacle?: "waiting" | "unplaced";
+  minNodes: number;
+}
+
+interface Finding {
+  verdict: string;
+  clause: string;
+  run?: ToldRun;
+  commit?: string | null;
+}
+
+const isHolding = ({ rollback }: ToldRun): boolean => rollback === "pending" || rollback === "failed";
+const short = (commit: string | null | undefined): string => commit?.slice(0, 7) ?? "unknown";
+
+function when({ task }: Facts, instant: number): string {
+  const zone = task?.schedule.timezone ?? "UTC";
+  const second = instant - (instant % SECOND);
+  return zone === "UTC" ? iso(second) : localIso(zone, second);
+}
+
+const pauseWords = (facts: Facts, { actor, until, reason }: PauseRow): string =>
+  `paused by ${actor}${until === null ? "" : ` until ${when(facts, until)}`}${reason ? `: ${reason}` : ""}`;
+
+/** What keeps the task from starting anything now. `clause` follows "it". */
+function barrier(facts: Facts): Finding | undefined {
+  const { task, pause, obstacle } = facts;
+  const holding = facts.open.find(isHolding);
+  if (holding) {
+    const state = holding.rollback === "failed" ? "failed" : "is not done";
+    return { verdict: "held", clause: `is held, because the rollback of run ${holding.id} ${state}`, run: holding };
+  }
+  if (pause) return { verdict: "paused", clause: `is ${pauseWords(facts, pause)}` };
+  if (obstacle === "waiting") {
+    return { verdict: obstacle, clause: `is waiting for ${facts.minNodes} nodes to be up (cluster.minNodes)` };
+  }
+  if (!obstacle) return undefined;
+  const labels = Object.entries(task?.placement.labels ?? {}).map(([label, values]) => `${label}=${values.join("|")}`);
+  const wanted = labels.length > 0 ? ` (${labels.join(", ")})` : "";
+  return { verdict: obstacle, clause: `has nowhere to run, because no node that is up matches its placement${wanted}` };
+}
+
+function waitWords(facts: Facts, run: ToldRun): string {
+  if (run.readyAt !== null && run.readyAt > facts.now) {
+    const what = run.attempt > 0 ? `for attempt ${run.attempt + 1} at` : "until";
+    return `${what} ${when(facts, run.readyAt)}${run.reason ? ` (${run.reason})` : ""}`;
+  }
+  const barred = barrier(facts);
+  if (barred && !(barred.verdict === "paused" && run.trigger === "manual")) return `because it ${barred.clause}`;
+  if (run.waitingOn && run.queue) return `for room in the queue ${run.queue}`;
+  const ahead = facts.open.find((other) => other.scope === run.scope && other.seq < run.seq);
+  return ahead && facts.task?.overlap !== "allow" ? `behind run ${ahead.id}` : "until a node has room to start it";
+}
+
+function aboutRun(facts: Facts, run: ToldRun): Finding {
+  const due = when(facts, run.scheduledAt);
+  const several = `${run.count} firings from ${due} through ${when(facts, run.lastScheduledAt ?? 0)}`;
+  const reason = run.reason ? `: ${run.reason}` : "";
+  const where = run.node ? ` on ${run.node}` : "";
+  const found = (verdict: string, clause: string): Finding => ({ verdict, clause, run, commit: run.commit });
+  if (run.status === "running") {
+    return found("running", `is still running${where}, since ${when(facts, run.startedAt ?? run.scheduledAt)}`);
+  }
+  if (run.status === "queued") return found("queued", `was due at ${due} and is queued ${waitWords(facts, run)}`);
+  if (run.attempt === 0) {
+    return found(run.status, `was ${run.status} ${run.count > 1 ? `for ${several}` : `at ${due}`}${reason}`);
+  }
+  // The node and commit of folded successes are those of the first alone.
+  if (run.count > 1) return { verdict: "ran", clause: `ran and succeeded for ${several}, kept as a count`, run };
+  const outcome = { "timed-out": "timed out", cancelled: "was cancelled", interrupted: "was interrupted" };
+  const ended = outcome[run.status as keyof typeof outcome] ?? run.status;
+  const took = run.startedAt && run.finishedAt ? ` after ${formatDuration(run.finishedAt - run.startedAt, 2)}` : "";
+  const cause = run.trigger === "manual" ? "by hand" : run.trigger;
+  const rollback = run.rollback ? ` (rollback ${run.rollback})` : "";
+  return found("ran", `ran for ${due} (${cause})${where} and ${ended}${took}${reason}${rollback}`);
+}
+
+/** Tells the most notable record. A single one comes before a stretch, which may merely enclose it. */
+function aboutRecords(facts: Facts, records: ToldRun[]): Finding | undefined {
+  const narrowest = new Map<string, ToldRun>();
+  const rank = (run: ToldRun) => (run.trigger === "manual" ? 2 : run.count > 1 ? 1 : 0);
+  for (const run of records.toSorted((a, b) => rank(a) - rank(b))) {
+    if (!narrowest.has(run.scope)) narrowest.set(run.scope, run);
+  }
+  const runs = [...narrowest.values()];
+  const run = runs.find(({ status }) => status !== "succeeded") ?? runs[0];
+  if (!run) return undefined;
+  const finding = aboutRun(facts, run);
+  const succeeded = runs.filter(({ status }) => status === "succeeded").length;
+  const share = runs.length > 1 ? `; ${succeeded} of the ${runs.length} runs of its fan-out succeeded` : "";
+  return { ...finding, clause: finding.clause + share };
+}
+
+function outlook(facts: Facts, task: Task, after: number): string {
+  const next = nextFiring(task.schedule, after);
+  if (next !== undefined) return `its next firing${facts.asked ? " after that" : ""} is at ${when(facts, next)}`;
+  if (task.service) return "it is a service, which has no triggers";
+  const events = describeTriggers({ events: task.events, schedule: { ...task.schedule, triggers: [] } });
+  if (events.length > 0) return `it runs ${listOf(events, "or")}`;
+  return task.schedule.triggers.length > 0 ? "its schedule has ended" : "it has no triggers, and runs only by hand";
+}
+
+function absent(facts: Facts): Finding {
+  const { change, asked } = facts;
+  if (change?.kind !== "removed") {
+    return { verdict: "absent", clause: asked ? `did not exist yet at ${when(facts, asked.from)}` : "does not exist" };
+  }
+  return { verdict: "removed", clause: `was removed at ${when(facts, change.at)}`, commit: change.commit };
+}
+
+function standing(facts: Facts): Finding {
+  const { task, open, records, now } = facts;
+  if (!task) return absent(facts);
+  const barred = barrier(facts);
+  const going = open.find(({ status }) => status === "running") ?? (barred ? undefined : open[0]);
+  if (going) return aboutRun(facts, going);
+  if (barred && (task.enabled || !facts.obstacle)) return barred;
+  if (!task.enabled) return { verdict: "disabled", clause: "is disabled", commit: facts.change?.commit };
+  const latest = aboutRecords(facts, records);
+  if (!latest) return { verdict: "not-due", clause: `has not been due yet: ${outlook(facts, task, now)}` };
+  return { ...latest, clause: `${latest.clause}; ${outlook(facts, task, now)}` };
+}
+
+function coming(facts: Facts, task: Task, due: number): Finding {
+  const at = when(facts, due);
+  const future = due > facts.now;
+  const calendar = calendarAt(task.except, task.schedule.timezone, due);
+  if (future && calendar) {
+    return { verdict: "skipped", clause: `will be skipped at ${at}: the date is in the calendar ${calendar}` };
+  }
+  const pause = (facts.pause?.until ?? Infinity) > due ? facts.pause : undefined;
+  const barred = barrier({ ...facts, pause });
+  const clause = `${future ? "will be" : "was"} due at ${at}`;
+  if (barred) return { ...barred, clause: `${clause}, but ${barred.clause}` };
+  const jitter = task.jitter ? ` (its jitter is ${formatDuration(task.jitter)})` : "";
+  return { verdict: "due", clause: future ? clause : `${clause}, and no node has taken that up yet${jitter}` };
+}
+
+function then(facts: Facts, { from, to }: { from: number; to: number }): Finding {
+  const { task, change } = facts;
+  const at = when(facts, from);
+  // The live definition says nothing about times before it came into force.
+  const known = task && to >= facts.definedAt ? task : undefined;
+  const next = known && nextFiring(known.schedule, Math.max(from - 1, facts.definedAt));
+  const due = next !== undefined && next <= to ? next : undefined;
+  // A stretch of timed firings also spans the times between them.
+  const between = (run: ToldRun) => known && due === undefined && run.count > 1 && run.scheduledAt < from;
+  const recorded = aboutRecords(
+    facts,
+    facts.records.filter((run) => !between(run)),
+  );
+  if (recorded) return recorded;
+  if (change?.kind === "removed" || (!change && from >= facts.keptSince)) return absent(facts);
+  if (known && !known.enabled) return { verdict: "disabled", clause: `was disabled at ${at}`, commit: change?.commit };
+  if (from < facts.keptSince)
+    return { verdict: "forgotten", clause: `has no record for ${at}: history that old is not kept` };
+  if (known && due !== undefined) return coming(facts, known, due);
+  const more = known ? `: ${outlook(facts, known, to)}` : ", as it was defined then";
+  return { verdict: "not-due", clause: `${from > facts.now ? "is" : "was"} not due at ${at}${more}` };
+}
+
+export function explain(facts: Facts): Why {
+  const { name, asked, rejected } = facts;
+  const finding = asked ? then(facts, asked) : standing(facts);
+  const { run } = finding;
+  const commit = finding.commit ?? (run && run.count > 1 && run.attempt > 0 ? null : facts.commit);
+  const names = [run && !finding.clause.includes(run.id) && `run ${run.id}`, commit && `commit ${short(commit)}`];
+  const cited = names.filter(Boolean).join(", ");
+  const refusal = rejected && `; the newer commit ${short(rejected.commit)} was rejected: ${rejected.errors[0] ?? ""}`;
+  return {
+    task: name,
+    at: asked ? iso(asked.from) : run ? iso(run.scheduledAt) : null,
+    verdict: rejected && finding.verdict === "absent" ? "rejected" : finding.verdict,
+    sentence: `${name} ${finding.clause}${cited && ` (${cited})`}${refusal ?? ""}`.replace(/\.?$/, "."),
+    run: run?.id ?? null,
+    commit,
+  };
+}
