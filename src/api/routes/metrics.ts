@@ -51,11 +51,15 @@ async function gauges(agent: AgentContext): Promise<string[]> {
     states.set(state, (states.get(state) ?? 0) + 1);
   });
   const { members } = fleetOf(agent).view();
+  const { incidents, waiting, refused } = await fleetOf(agent).alerts.summary();
   const alive = members.map(({ name, alive }): [string, number] => [name, Number(alive)]);
   const failing = [...board.standing.failing].map((task): [string, number] => [task, 1]);
   return [
     ...found,
     gauge("node_alive", "1 while the node's agent is heard from.", alive, "node"),
+    gauge("incidents", "Open incidents.", incidents),
+    gauge("outbox_depth", "Alerts that wait to be sent.", waiting),
+    gauge("outbox_refused", "Alerts that their server refused.", refused),
     gauge("tasks", "Tasks in each state.", [...states], "state"),
     gauge("task_failing", "Present from a task's failure to its next success.", failing, "task"),
     gauge("task_last_success_timestamp_seconds", "When the task last succeeded.", await successTimes(agent), "task"),
