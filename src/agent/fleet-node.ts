@@ -33,7 +33,8 @@ export class FleetNode implements Node {
   constructor(private readonly parts: Parts) {
     const { options, log, source, secrets, state } = parts;
     const own = { node: options.node, environment: options.environment, log, source, secrets };
-    const around = { ...own, live: () => this.#live?.checkout, healthy: () => this.healthy() };
+    const rehearsal = "dir" in options.source;
+    const around = { ...own, rehearsal, live: () => this.#live?.checkout, healthy: () => this.healthy() };
     this.#alerts = new Alerts(around, state.path("outage.json"));
   }
 

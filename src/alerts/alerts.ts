@@ -12,7 +12,7 @@ import { byChannel, call, deliver, messageFrom } from "./message.js";
 import type { Fleet, Surroundings } from "./model.js";
 import { OutageWatch } from "./outage.js";
 import { Sender } from "./sender.js";
-import { allTargets, nameOf, notifyOf, targetsOf } from "./targets.js";
+import { allTargets, nameOf, targetsFor } from "./targets.js";
 
 const NO_CHANNEL = "no alert channel is set up, so nobody hears of a failure: set notify in rota.yaml";
 /** A stopping agent waits this long for a message that is on its way, lest it be sent twice. */
@@ -90,16 +90,9 @@ export class Alerts {
     const live = this.around.live();
     if (!live) throw new UserError("no commit is live yet, so there are no settings to test");
     const { revision } = live;
-    const { smtp, digest } = revision.settings;
-    const { email, webhook } = notifyOf(revision, task ?? null);
-    const targets = targetsOf({ email: [...email, ...((task === undefined && digest?.email) || [])], webhook });
-    if (targets.length === 0) {
-      const whose =
-        task === undefined
-          ? "notify in rota.yaml names nobody; name a task to test its own"
-          : `the notify of ${task} names nobody`;
-      throw new UserError(this.#hasChannel ? whose : NO_CHANNEL);
-    }
+    const { smtp } = revision.settings;
+    const targets = targetsFor(revision, task ?? null);
+    if (targets.length === 0) throw new UserError(this.#hasChannel ? `the notify of ${task} names nobody` : NO_CHANNEL);
     const writer = new Writer(this.around, live, Date.now());
     const lead = `${actor} asked for this test. Alerts about ${task ?? "the fleet"} will reach you the same way.`;
     const letter = writer.letter({ tone: "good", subject: "Test message", heading: "Alerts work", lead, parts: [] });
@@ -131,7 +124,7 @@ export class Alerts {
   }
 
   async #pass(): Promise<number> {
-    if (this.around.live()) {
+    if (this.around.live() && !this.around.rehearsal) {
       if (!this.#hasChannel && !this.#warned) this.around.log.warn(NO_CHANNEL);
       this.#warned = !this.#hasChannel;
     }
@@ -150,9 +143,9 @@ export class Alerts {
   }
 
   async #callHeartbeat(): Promise<void> {
-    const { live, healthy, secrets, log } = this.around;
+    const { live, healthy, secrets, log, rehearsal } = this.around;
     const heartbeat = live()?.revision.settings.heartbeat;
-    const well = healthy() && this.#at?.desk.working && this.#at.fleet.view().formed;
+    const well = !rehearsal && healthy() && this.#at?.desk.working && this.#at.fleet.view().formed;
     if (!heartbeat || !well || monotonic() - this.#called.at < heartbeat.every) return;
     const at = monotonic();
     const error = (await call(heartbeat.url, undefined, { secrets, signal: this.#closing.signal }))?.reason ?? "";

@@ -3,7 +3,7 @@ import { DAY } from "../base/time.js";
 import type { Revision } from "../config/model.js";
 import type { Tidings } from "../store/notices.js";
 import type { Incident, Kind, Notice } from "./model.js";
-import { destinationOf, notifyOf, targetsOf } from "./targets.js";
+import { destinationOf, targetsFor } from "./targets.js";
 
 /** An error can be as long as a task likes. */
 const LONGEST_REASON = 2000;
@@ -70,7 +70,7 @@ export class Book {
   }
 
   #tell(incident: Incident, event: Notice["event"], except?: string): void {
-    const all = targetsOf(notifyOf(this.revision, incident.task)).map(destinationOf);
+    const all = targetsFor(this.revision, incident.task).map(destinationOf);
     const to = all.filter(({ id }) => !except?.includes(id));
     if (except !== undefined && to.length === 0) return;
     const toldAt = except ? incident.toldAt : this.now;

@@ -5,7 +5,7 @@ import { Loop } from "../base/loop.js";
 import { MINUTE, SECOND } from "../base/time.js";
 import { monotonic } from "../base/timer.js";
 import { inTurns } from "../base/turns.js";
-import type { FleetView } from "../cluster/model.js";
+import type { FleetView, Member } from "../cluster/model.js";
 import type { Revision } from "../config/model.js";
 import * as stored from "../store/incidents.js";
 import { addNotices, rewindDestinations, settleNotices } from "../store/notices.js";
@@ -32,8 +32,9 @@ class Overtaken extends Error {}
 
 /** The nodes that could do the fleet's alerting, the one that should first. */
 export function ranked({ members }: FleetView): string[] {
-  const able = members.filter(({ alive, state, commit }) => alive && state === "up" && commit !== null);
-  return able.sort((a, b) => b.generation - a.generation).map(({ name }) => name);
+  const able = members.filter(({ alive, commit }) => alive && commit !== null);
+  const leaving = ({ state }: Member): number => Number(state !== "up");
+  return able.sort((a, b) => leaving(a) - leaving(b) || b.generation - a.generation).map(({ name }) => name);
 }
 
 export class Desk {

@@ -1,5 +1,5 @@
 // What is wrong with the fleet's nodes and its commit, as one node sees them.
-import { formatDuration, HOUR, iso, MINUTE, SECOND } from "../base/time.js";
+import { formatDuration, HOUR, MINUTE, SECOND } from "../base/time.js";
 import type { FleetView, Member, Trouble } from "../cluster/model.js";
 import type { Incident } from "./model.js";
 import type { Condition, Survey, Verdict } from "./review.js";
@@ -15,7 +15,7 @@ const names = (members: Member[]): string => members.map(({ name }) => name).joi
 
 function nodeConditions({ name: scope, lost, alive, skew, seenAt }: Member): Condition[] {
   if (lost) {
-    const reason = `It was last heard from at ${iso(seenAt - (seenAt % SECOND))}, and was not stopped in order.`;
+    const reason = "It went silent without being stopped, and its lease has run out.";
     return [{ finding: { kind: "node-lost", scope, reason, since: seenAt }, patience: 0 }];
   }
   if (!alive || Math.abs(skew) <= SKEW) return [];

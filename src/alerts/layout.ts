@@ -58,10 +58,10 @@ function partAsHtml({ heading, error, facts, log, list, text, command, link }: P
   const blocks = [
     heading && `<h2 style="margin:28px 0 12px;font-size:17px;${WRAP}">${html(heading)}</h2>`,
     error && `<pre style="${BOX};background:#fdf0f0;color:#8e1c1c">${html(error)}</pre>`,
-    facts && table(facts, `width:120px;${MUTED}`, ""),
+    facts && table(facts, `width:24%;${MUTED}`, ""),
     log && `<p style="margin:0 0 6px;font-size:14px;${MUTED}">End of the log</p>`,
     log && `<pre style="${BOX};background:#1f2933;color:#e4e7eb">${html(log)}</pre>`,
-    list && table(list, `width:40%;font-weight:600;${WRAP}`, MUTED),
+    list && table(list, `width:32%;font-weight:600;${WRAP}`, MUTED),
     text && `<p style="margin:0 0 16px;font-size:14px;${WRAP}">${html(text)}</p>`,
     next.length > 0 && `<p style="margin:0 0 16px;font-size:14px;${WRAP}">${next.join(" &nbsp; ")}</p>`,
   ];

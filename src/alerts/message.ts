@@ -107,10 +107,14 @@ export async function deliver(message: Message, means: Means): Promise<(Failure 
 /** Tries once, logs how it went, and returns what is left: a part to try again, a part that was refused, or neither. */
 export async function attempt(
   message: Message,
-  means: Means & { log: Log; now(): number; abandoned?(target: Target): boolean },
+  means: Means & { log: Log; rehearsal: boolean; now(): number; abandoned?(target: Target): boolean },
 ): Promise<Message[]> {
   const { log, abandoned } = means;
   const { subject, messageId } = message;
+  if (means.rehearsal) {
+    log.info(`would send "${subject}" to ${targetsIn(message).map(nameOf).join(", ")}`);
+    return [];
+  }
   const failures = await deliver(message, means);
   const failed = new Set(failures.map(({ target }) => nameOf(target)));
   const took = targetsIn(message)

@@ -62,6 +62,8 @@ export interface Surroundings {
   log: Log;
   source: Source;
   secrets: Secrets;
+  /** Under `rota dev`. A working tree must neither page people nor tell their monitor that the fleet is up. */
+  rehearsal: boolean;
   /** The live revision, once there is one. */
   live(): { commit: string; revision: Revision } | undefined;
   /** The scheduler is at work. */

@@ -11,7 +11,7 @@ import { ranked } from "./desk.js";
 import { Writer } from "./letters.js";
 import { attempt, byChannel, type Message, messageFrom, newMessageId } from "./message.js";
 import type { Fleet, Incident, Notice, Surroundings, Target } from "./model.js";
-import { targetsOf } from "./targets.js";
+import { targetsFor } from "./targets.js";
 
 /** The first node may have gone down with the database, and nobody can ask. So the second speaks up after this. */
 const SECOND_NODE = 10 * MINUTE;
@@ -55,9 +55,9 @@ export class OutageWatch {
   async #pass(): Promise<number> {
     await this.#look();
     await this.#save();
-    const { secrets, log, live } = this.around;
+    const { secrets, log, live, rehearsal } = this.around;
     const smtp = live()?.revision.settings.smtp ?? this.#kept.smtp;
-    const means = { smtp, secrets, log, signal: this.signal, now: this.#now };
+    const means = { smtp, secrets, log, rehearsal, signal: this.signal, now: this.#now };
     const unsent = new Set<string | null>(this.messages.map(({ messageId }) => messageId));
     const tries = this.messages.map((message) =>
       (message.dueAt ?? 0) > this.#now() || unsent.has(message.inReplyTo) ? [message] : attempt(message, means),
@@ -77,8 +77,9 @@ export class OutageWatch {
     } else if (open) {
       if (this.#now() - (open.incident.toldAt ?? 0) >= DAY) await this.#tell("reminder");
     } else if (fleet && outage) {
-      const settings = this.around.live()?.revision.settings;
-      if (!settings) return;
+      const revision = this.around.live()?.revision;
+      if (!revision) return;
+      const { settings } = revision;
       const patience = Math.min(settings.cluster.lease, MINUTE);
       const wait = [patience, SECOND_NODE][ranked(fleet.view()).indexOf(this.around.node)];
       if (wait === undefined || this.#now() - outage.since < wait) return;
@@ -89,7 +90,7 @@ export class OutageWatch {
         .digest("hex");
       const finding = { kind: "database", reason: `From ${this.around.node}: ${outage.message}` } as const;
       const incident = incidentFrom({ ...finding, since: outage.since }, this.#now());
-      this.#kept.open = { incident, key: key.slice(0, 32), targets: targetsOf(settings.notify) };
+      this.#kept.open = { incident, key: key.slice(0, 32), targets: targetsFor(revision, null) };
       this.#kept.smtp = settings.smtp;
       await this.#tell("opened");
     }

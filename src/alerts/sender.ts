@@ -47,18 +47,11 @@ export class Sender {
 
   /** Returns whether it needs no further try. */
   async #send(message: OutboxRow, revision: Revision): Promise<boolean> {
-    const { secrets, log } = this.around;
     const { now } = this.fleet;
     const abandoned = (target: Target): boolean =>
       now() - message.createdAt > DAY && !JSON.stringify(allTargets(revision)).includes(JSON.stringify(target));
-    const left = await attempt(message, {
-      smtp: revision.settings.smtp,
-      secrets,
-      signal: this.signal,
-      log,
-      now,
-      abandoned,
-    });
+    const means = { ...this.around, smtp: revision.settings.smtp, signal: this.signal, now, abandoned };
+    const left = await attempt(message, means);
     this.#unsettled.set(message, left);
     await this.#settle(message);
     return left.every(({ dueAt }) => dueAt === null);

@@ -4,11 +4,11 @@ import { Memo } from "../base/memo.js";
 import type { Notify, Revision } from "../config/model.js";
 import type { Target } from "./model.js";
 
-export function targetsOf({ email, webhook }: Pick<Notify, "email" | "webhook">): Target[] {
+function targetsOf({ email, webhook }: Pick<Notify, "email" | "webhook">): Target[] {
   return [...[...new Set(email)].map((email) => ({ email })), ...(webhook ? [{ webhook }] : [])];
 }
 
-/** A task's own `notify`. What concerns no task goes to the fleet's. */
+/** A task's own `notify`, or the fleet's. */
 export function notifyOf(revision: Revision, task: string | null): Notify {
   return (task !== null && revision.tasks.get(task)?.notify) || revision.settings.notify;
 }
@@ -25,6 +25,12 @@ export function allTargets(revision: Revision): Target[] {
     everyTarget.set(revision, all);
   }
   return all;
+}
+
+/** What concerns no task goes to the fleet's `notify`. If that names nobody, it concerns everyone. */
+export function targetsFor(revision: Revision, task: string | null): Target[] {
+  const targets = targetsOf(notifyOf(revision, task));
+  return targets.length === 0 && task === null ? allTargets(revision) : targets;
 }
 
 const ids = new Memo<string, string>(20_000);

@@ -108,7 +108,8 @@ export async function surveyTasks(facts: TaskFacts): Promise<Survey> {
       return view.formed || task.placement.spread !== "one" ? "over" : "unsure";
     }
     if (!lane) return { outcome: "the task is no longer placed there" };
-    if (kind === "failing") return "unsure";
+    // A lane that was removed and made again has no failure to signal a recovery from.
+    if (kind === "failing") return lane.failures === 0 ? "over" : "unsure";
     const successAt = lane.lastSuccessAt ?? 0;
     if (kind === "no-success") {
       if (!task.notify.ifNoSuccessFor) return { outcome: "ifNoSuccessFor was taken out" };

@@ -45,7 +45,7 @@ const WORDS: Record<Kind, { problem: string; ending: string; effect?: string; co
   "node-lost": {
     problem: "Node @ is lost",
     ending: "Node @ is back",
-    effect: "Its tasks have moved to other nodes, where any match. If it is gone for good, forget it.",
+    effect: "Other nodes that match have taken its tasks. If it is gone for good, use `rota nodes forget`.",
     command: "nodes",
   },
   skew: {

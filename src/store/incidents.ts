@@ -92,7 +92,7 @@ export async function saveIncidents(tx: Sql, changes: Map<string, IncidentRow | 
 export async function lanesOfTasks({ db, dialect }: Sql, tasks: string[]) {
   const lanes = [];
   for (let start = 0; start < tasks.length; start += BATCH) {
-    const query = db.selectFrom("lanes").select(["id", "task", "scope", "since", "lastSuccessAt"]);
+    const query = db.selectFrom("lanes").select(["id", "task", "scope", "since", "failures", "lastSuccessAt"]);
     lanes.push(...(await query.where(dialect.oneOf("task", tasks.slice(start, start + BATCH))).execute()));
     await setImmediate();
   }

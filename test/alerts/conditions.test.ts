@@ -99,6 +99,15 @@ test("the heartbeat URL is called while the agent works", async () => {
   expect(monitor.requests[0]).toMatchObject({ method: "GET", url: "/ping/abc" });
 });
 
+test("rota dev pages nobody and calls no monitor", async () => {
+  const outside = await startHttp();
+  const repo = makeRepo(taskFiles(CANARY, { notify: { webhook: outside.url }, heartbeat: outside.url }));
+  const agent = await startAgent(repo, { command: "dev" });
+  await agent.cli("run", "canary");
+  await expect.poll(agent.output).toMatch(/would send .*canary failed/);
+  expect(outside.requests).toEqual([]);
+});
+
 test("having no channel is stated, and incidents are still listed", async () => {
   const agent = await startAgent(makeRepo(taskFiles({ job: { triggers: EVERY_SECOND, run: "exit 1" } })));
   await expect.poll(agent.output).toContain("no alert channel is set up");

@@ -1,0 +1,185 @@
+// When incidents open, remind and end, on a clock that the test holds.
+import { expect, test } from "vitest";
+import { Book } from "../../src/alerts/book.js";
+import { paced } from "../../src/alerts/compose.js";
+import { surveyFleet } from "../../src/alerts/fleet-survey.js";
+import { asWebhook } from "../../src/alerts/layout.js";
+import { Review } from "../../src/alerts/review.js";
+import { applySignals } from "../../src/alerts/signals.js";
+import { surveyTasks } from "../../src/alerts/task-survey.js";
+import { DAY, HOUR, MINUTE, SECOND } from "../../src/base/time.js";
+import { loadRevision } from "../../src/config/load.js";
+import { treeOf } from "../config/support.js";
+import { taskFiles } from "../support/tasks.js";
+
+const START = Date.parse("2027-03-01T00:00:00Z");
+const member = (name, more = {}) => ({
+  name,
+  labels: { node: name },
+  state: "up",
+  alive: true,
+  skew: 0,
+  startedAt: 0,
+  seenAt: 0,
+  lease: MINUTE,
+  ...more,
+});
+const viewOf = (...members) => ({ members, formed: true });
+
+/** One task, `job`. Each method acts `after` so long, and returns what people are told. */
+async function fleetWith(job = {}, email = ["ops@example.com"]) {
+  const settings = (email) => ({ smtp: { host: "mail", from: "rota@example.com" }, notify: { email } });
+  const revisionFor = async (email) =>
+    (await loadRevision(treeOf(taskFiles({ job: { run: "true", ...job } }, settings(email))), {})).revision;
+  let revision = await revisionFor(email);
+  const incidents = new Map();
+  const reviews = { fleet: new Review(), tasks: new Review() };
+  const act = async (after, work) => {
+    const book = new Book(incidents, revision, START + after);
+    await work(book);
+    return [...book.tidings.values()].flatMap(({ problem, ending, to }) => [
+      ...(problem ? to.map(({ target }) => `${JSON.parse(problem).event} ${JSON.parse(target).email[0]}`) : []),
+      ...(ending ? ["ended"] : []),
+    ]);
+  };
+  return {
+    incidents,
+    notify: async (...email) => {
+      revision = await revisionFor(email);
+    },
+    signal: (after, kind, more = {}) =>
+      act(after, (book) =>
+        applySignals(book, [
+          { at: book.now, kind, task: "job", scope: "", lane: "job/", count: 1, runId: "r", ...more },
+        ]),
+      ),
+    nodes: (after, view) => act(after, (book) => [...reviews.fleet.steps(() => book, surveyFleet(view, 2, book.now))]),
+    tasks: (after, { lastSuccessAt = null, ...more } = {}) =>
+      act(after, async (book) => {
+        const lanes = [{ id: "job/", task: "job", scope: "", since: START, lastSuccessAt }];
+        const placement = () => [{ scope: "", node: "a" }];
+        const facts = { now: book.now, revision, view: viewOf(member("a")), placement, lanes, held: [], pauses: [] };
+        return [...reviews.tasks.steps(() => book, await surveyTasks({ ...facts, ...more }))];
+      }),
+  };
+}
+
+test("a reminder goes out once a day, and not while the task is paused", async () => {
+  const { signal, tasks } = await fleetWith();
+  expect(await signal(0, "failed")).toEqual(["opened o"]);
+  expect(await signal(HOUR, "failed", { count: 2 })).toEqual([]);
+  expect(await tasks(DAY - SECOND)).toEqual([]);
+  expect(await tasks(DAY)).toEqual(["reminder o"]);
+  expect(await tasks(DAY + HOUR)).toEqual([]);
+  expect(await tasks(2 * DAY, { pauses: [{ task: "job", until: null }] })).toEqual([]);
+  expect(await tasks(5 * DAY)).toEqual(["reminder o"]);
+  expect(await signal(5 * DAY, "recovered")).toEqual(["ended"]);
+  expect(await tasks(7 * DAY)).toEqual([]);
+});
+
+test("a recipient who is added hears at once, and the others not again", async () => {
+  const { signal, tasks, notify } = await fleetWith();
+  await signal(0, "failed");
+  await notify("ops@example.com", "new@example.com");
+  expect(await tasks(HOUR)).toEqual(["opened n"]);
+  expect(await tasks(2 * HOUR)).toEqual([]);
+  expect(await tasks(DAY)).toEqual(["reminder o", "reminder n"]);
+});
+
+test("failures below afterFailures end in silence", async () => {
+  const { signal, tasks } = await fleetWith({ notify: { afterFailures: 2 } });
+  expect([await signal(0, "failed"), await tasks(2 * DAY), await signal(3 * DAY, "recovered")]).toEqual([[], [], []]);
+});
+
+test.each([
+  ["1s", 90 * SECOND, false],
+  ["1s", 6 * MINUTE, true],
+  ["5m", 0, false],
+  ["1d", 0, true],
+])("every %s, with firings missed over %d ms: alert %s", async (every, length, alerts) => {
+  const { signal } = await fleetWith({ triggers: [{ every }] });
+  const told = await signal(length + MINUTE, "missed", { scheduledAt: START, lastScheduledAt: START + length });
+  expect(told).toEqual(alerts ? ["opened o"] : []);
+});
+
+test("an overrun alerts once it lasts, and ends after a quiet time with a success", async () => {
+  const { signal, tasks } = await fleetWith({ triggers: [{ every: "1m" }] });
+  const told = [];
+  for (let minute = 0; minute < 7; minute++) told.push((await signal(minute * MINUTE, "overrun")).length);
+  expect(told).toEqual([0, 0, 0, 0, 0, 1, 0]);
+  const lastSuccessAt = START + 8 * MINUTE;
+  expect([await tasks(10 * MINUTE, { lastSuccessAt }), await tasks(30 * MINUTE), await tasks(31 * MINUTE)]).toEqual([
+    [],
+    [],
+    [],
+  ]);
+  await tasks(32 * MINUTE, { lastSuccessAt });
+  expect(await tasks(33 * MINUTE, { lastSuccessAt })).toEqual(["ended"]);
+});
+
+test("overruns far apart do not add up", async () => {
+  const { signal, tasks } = await fleetWith({ triggers: [{ every: "1m" }] });
+  await signal(0, "overrun");
+  expect([await tasks(7 * MINUTE), await tasks(8 * MINUTE), await signal(9 * MINUTE, "overrun")]).toEqual([[], [], []]);
+});
+
+test("overlap: skip excuses a dropped firing, but not a dropped event", async () => {
+  const { signal } = await fleetWith({ triggers: [{ every: "1d" }], overlap: "skip" });
+  expect(await signal(0, "overrun", { trigger: "every" })).toEqual([]);
+  expect(await signal(0, "overrun", { trigger: "after" })).toEqual(["opened o"]);
+});
+
+test("a task whose node is down, and a pending rollback, wait out a restart", async () => {
+  const { tasks, incidents } = await fleetWith({ triggers: [{ every: "1m" }] });
+  const down = {
+    placement: () => [{ scope: "", node: null }],
+    held: [{ id: "r", task: "job", scope: "", node: "a", rollback: "pending" }],
+  };
+  expect([await tasks(0, down), await tasks(MINUTE, down), await tasks(2 * MINUTE)]).toEqual([[], [], []]);
+  await tasks(10 * MINUTE, down);
+  await tasks(15 * MINUTE, down);
+  expect([...incidents.keys()]).toEqual(["held:job/", "unplaced:job/"]);
+});
+
+test("a lost node stays lost for a node that has not watched its lease pass, and a stopped one is no incident", async () => {
+  const { nodes } = await fleetWith();
+  const withB = (more) => viewOf(member("a"), member("b", more), member("c", { alive: false, state: "stopped" }));
+  expect(await nodes(0, withB({ alive: false, lost: true }))).toEqual(["opened o"]);
+  const glimpses = [withB({ alive: false }), withB({ alive: false }), withB(), withB({ alive: false }), withB()];
+  for (const [index, view] of glimpses.entries()) expect(await nodes((index + 1) * MINUTE, view)).toEqual([]);
+  expect(await nodes(6 * MINUTE, withB())).toEqual(["ended"]);
+});
+
+test("with no notify for the fleet, its incidents go to the tasks' recipients", async () => {
+  const { nodes } = await fleetWith({ notify: { email: "team@example.com" } }, []);
+  expect(await nodes(0, viewOf(member("a"), member("b", { alive: false, lost: true })))).toEqual(["opened t"]);
+});
+
+test("a fleet that waits for nodes is told of after five minutes", async () => {
+  const { nodes } = await fleetWith();
+  const view = { members: [member("a")], formed: false };
+  expect([await nodes(0, view), await nodes(4 * MINUTE, view), await nodes(5 * MINUTE, view)]).toEqual([
+    [],
+    [],
+    ["opened o"],
+  ]);
+});
+
+test("an hour of constant news makes few messages, and a quiet hour restores the pace", () => {
+  let pace = { level: 0, lastAt: 0, nextAt: START };
+  let messages = 0;
+  for (; pace.nextAt < START + HOUR; messages++) pace = paced(pace, pace.nextAt);
+  expect(messages).toBeLessThanOrEqual(16);
+  expect(paced(pace, START + 2 * HOUR).nextAt).toBe(START + 2 * HOUR + 5 * SECOND);
+});
+
+test("a webhook stays within Slack's limits, however long its texts", () => {
+  const long = "<&>😀".repeat(5000);
+  const parts = Array.from({ length: 6 }, () => ({ error: long, log: long, text: long }));
+  const { blocks } = asWebhook({ tone: "bad", subject: long, heading: long, parts, footer: "Rota" }, "id");
+  expect(blocks.length).toBeLessThanOrEqual(50);
+  for (const { type, text } of blocks.slice(0, -1)) {
+    expect(text.text.length).toBeLessThanOrEqual(type === "header" ? 150 : 3000);
+    expect(text.text).not.toMatch(/\p{Surrogate}/u);
+  }
+});
