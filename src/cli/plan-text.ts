@@ -45,10 +45,10 @@ function firings({ next, timezone }: Outlook): string {
   return times.length > 0 ? `${times.join(", ")} (${timezone})` : "none";
 }
 
-function outlookLines({ before, after }: TaskChange, width: number, onlyChanges: boolean): string[] {
+function outlookLines({ before, after }: TaskChange, width: number): string[] {
   const line = (field: string, text: (outlook: Outlook) => string | undefined): string[] => {
     const [old, fresh] = [(before && text(before)) ?? null, (after && text(after)) ?? null];
-    if (old === fresh && (onlyChanges || old === null)) return [];
+    if (old === null && fresh === null) return [];
     if (field === "next" && old && fresh && old !== fresh) return [`next before: ${old}`, `next after:  ${fresh}`];
     return [fieldLine({ field, before: old, after: fresh }, width, old === fresh || !before || !after)];
   };
@@ -59,6 +59,10 @@ function outlookLines({ before, after }: TaskChange, width: number, onlyChanges:
     ...line("nodes", ({ nodes }) => nodes && (nodes.join(", ") || "none")),
   ];
 }
+
+/** Whether a change bears on when or where the task runs. */
+const isRetimed = ({ fields }: TaskChange): boolean =>
+  fields.some(({ field }) => /^(triggers|timezone|enabled|service|except|placement)\b/.test(field));
 
 function someOf(names: string[], most: number): string {
   return `${names.slice(0, most).join(", ")}${names.length > most ? ` and ${names.length - most} more` : ""}`;
@@ -73,21 +77,22 @@ function blocksOf(sign: string, changes: TaskChange[], short: boolean): Block[] 
     sign === "-" ? [] : change.fields.map((field) => fieldLine(field, width, sign === "+"));
   const groups = new Map<string, TaskChange[]>();
   for (const change of changes) {
-    // At a terminal, each task keeps its line of nodes.
-    const alike = sign === "!" && (short || !change.after?.nodes);
-    const key = alike ? JSON.stringify([change.fields, outlookLines(change, width, true)]) : change.name;
+    // A terminal has room for each task's own firings and nodes.
+    const alike = sign === "!" && (short || (!isRetimed(change) && !change.after?.nodes));
+    const key = alike ? JSON.stringify(change.fields) : change.name;
     if (!groups.get(key)?.push(change)) groups.set(key, [change]);
   }
   return [...groups.values()].flatMap((group): Block[] => {
     const [first, names] = [group[0] as TaskChange, group.map(({ name }) => name)];
     if (group.length >= GROUP) {
       const head = `${sign} ${group.length} tasks: ${someOf(names, short ? MOST.names : Infinity)}`;
-      return [{ head, names, details: () => [...outlookLines(first, width, true), ...fields(first)] }];
+      const example = () => [`for example, ${first.name}:`, ...outlookLines(first, width)];
+      return [{ head, names, details: () => [...fields(first), ...(isRetimed(first) ? example() : [])] }];
     }
     return group.map((change) => ({
       head: `${sign} ${change.name}  (${plain(change.file).slice(0, width)})`,
       names: [change.name],
-      details: () => [...outlookLines(change, width, false), ...fields(change)],
+      details: () => [...outlookLines(change, width), ...fields(change)],
     }));
   });
 }

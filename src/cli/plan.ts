@@ -28,14 +28,13 @@ async function nodesOf(flags: AgentFlags): Promise<Candidate[] | undefined> {
 
 export async function plan(baseRef: string | undefined, headRef: string | undefined, flags: Flags): Promise<void> {
   const { dir, format } = flags;
-  const [base, head, nodes] = await Promise.all([
-    findBase(dir, baseRef, headRef),
-    headRef === undefined ? { commit: null, tree: folderTree(dir) } : commitTree(dir, headRef),
-    nodesOf(flags),
-  ]);
   const cache = new ParseCache();
   const loader = (environment?: string) => (tree: Tree) => loadRevision(tree, { environment, cache });
-  const first = await loader(flags.environment)(head.tree);
+  const loadHead = async () => {
+    const found = headRef === undefined ? { commit: null, tree: folderTree(dir) } : await commitTree(dir, headRef);
+    return { ...found, loaded: await loader(flags.environment)(found.tree) };
+  };
+  const [base, head, nodes] = await Promise.all([findBase(dir, baseRef, headRef), loadHead(), nodesOf(flags)]);
   const declared = flags.environment === undefined ? cache.environments : [];
   if (format === "json" && declared.length > 0) {
     throw new UsageError("environments are declared, and JSON holds one plan: pass --environment");
@@ -43,7 +42,7 @@ export async function plan(baseRef: string | undefined, headRef: string | undefi
 
   const reviews: Review[] = [];
   for (const environment of declared.length > 0 ? declared : [flags.environment]) {
-    const { revision, problems } = declared.length > 0 ? await loader(environment)(head.tree) : first;
+    const { revision, problems } = declared.length > 0 ? await loader(environment)(head.tree) : head.loaded;
     const sides = { environment, base: base.found?.commit ?? null, head: head.commit };
     if (!revision) {
       process.exitCode = 1;

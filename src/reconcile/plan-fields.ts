@@ -67,10 +67,8 @@ function triggerText(trigger: TimedTrigger): string {
 
 export function taskFields(task: Task): FieldMap {
   const { name, file, line, hash, files, schedule, events, except, placement, group, steps, retry, ...rest } = task;
-  const triggers = [
-    ...schedule.triggers.map(triggerText),
-    ...describeTriggers({ schedule: { ...schedule, triggers: [] }, events }),
-  ];
+  const onEvents = describeTriggers({ schedule: { ...schedule, triggers: [] }, events });
+  const triggers = [...schedule.triggers.map(triggerText), ...onEvents];
   const { spread, ...where } = placement;
   const fields = flatten({ triggers: triggers.join("; ") || undefined, timezone: schedule.timezone }, "", new Map());
   if (group) fields.set("steps", listText(steps.map((step) => step.name)));

@@ -27,24 +27,33 @@ export function makePlan(before: Revision, after: Revision, now: number, nodes?:
     const found = outlooks.get(key, () => outlookOf(task, now));
     return nodesOf ? { ...found, nodes: nodesOf(task) } : found;
   };
+  // Details are worked out when they are read, since a comment shows those of few tasks.
   const changeOf = (name: string): TaskChange => {
     const [old, task] = [before.tasks.get(name), after.tasks.get(name)];
+    let fields: TaskChange["fields"] | undefined;
     return {
       name,
       file: ((task ?? old) as Task).file,
-      fields: diffFields(old && taskFields(old), task && taskFields(task)),
-      before: outlook(old, nodesBefore),
-      after: outlook(task, nodesAfter),
+      get fields() {
+        fields ??= diffFields(old && taskFields(old), task && taskFields(task));
+        return fields;
+      },
+      get before() {
+        return outlook(old, nodesBefore);
+      },
+      get after() {
+        return outlook(task, nodesAfter);
+      },
     };
   };
   const [added, changed, removed] = [diff.added.map(changeOf), diff.changed.map(changeOf), diff.removed.map(changeOf)];
 
   const tasksOf = ({ tasks }: Revision, names: string[]) => names.map((name) => tasks.get(name) as Task);
   const renames = findRenames(tasksOf(before, diff.removed), tasksOf(after, diff.added));
-  const warningsOf = ({ name, after: outlook }: TaskChange): Warning[] => {
+  const warningsOf = ({ name }: TaskChange): Warning[] => {
     const task = after.tasks.get(name) as Task;
     const warnings = taskWarnings(before.tasks.get(name) ?? renames.get(name), task, after.settings, now);
-    if (task.enabled && outlook?.nodes?.length === 0) {
+    if (task.enabled && nodesAfter?.(task).length === 0) {
       warnings.push({ kind: "no-node", task: name, message: `\`${name}\` matches no node that is up.` });
     }
     return warnings;
