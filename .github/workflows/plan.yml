@@ -62,7 +62,7 @@ jobs:
           NUMBER: ${{ github.event.pull_request.number }}
         run: |
           [ -s plan.md ] || echo 'Rota could not make a plan for the latest commit. The log of the workflow says why.' > plan.md
-          { echo '<!-- rota plan -->'; cat plan.md; } > comment.md
+          { echo '<!-- rota plan -->'; head -c 60000 plan.md; } > comment.md
           mine='.[] | select(.user.login == "github-actions[bot]" and (.body | startswith("<!-- rota plan -->"))) | .id'
           id=$(gh api --paginate "repos/$GITHUB_REPOSITORY/issues/$NUMBER/comments" --jq "$mine" | tail -n 1)
           if [ -n "$id" ]; then

@@ -151,9 +151,15 @@ function fewBlocks(plan: Plan, characters: number): string[] {
     for (const { head, details } of blocks.slice(0, MOST.blocks)) {
       if (room <= 0) break;
       const all = details();
-      const lines = all.slice(0, MOST.lines).map(indent);
-      const more = all.length > lines.length ? [indent(`and ${all.length - lines.length} more keys`)] : [];
-      room -= shown[shown.push([head, ...lines, ...more].join("\n")) - 1]?.length ?? 0;
+      room -= head.length;
+      const lines = [];
+      for (const line of all.slice(0, MOST.lines)) {
+        if (room <= 0) break;
+        lines.push(line);
+        room -= indent(line).length;
+      }
+      if (all.length > lines.length) lines.push(`and ${counted(all.length - lines.length, "more line")}`);
+      shown.push([head, ...lines.map(indent)].join("\n"));
     }
     const rest = blocks.slice(shown.length).flatMap(({ names }) => names);
     return rest.length > 0 ? [...shown, `${sign} also: ${someOf(rest, MOST.names)}`] : shown;

@@ -2,6 +2,7 @@
 import { basename, dirname, join, resolve } from "node:path";
 import { type AnyNode, parse } from "acorn";
 import { messageOf, UserError } from "../base/errors.js";
+import { parseDuration } from "../config/units.js";
 import { isMap } from "./fields.js";
 
 /** The key that stands in for a value which only running the code would give. It holds the source text. */
@@ -70,14 +71,18 @@ export function readModule(text: string, file: string, cwd: string): unknown {
     ["__filename", file],
     ["process.cwd()", cwd],
   ]);
-  const calls = new Map<string, (...parts: string[]) => string>([
+  const calls = new Map<string, (...parts: string[]) => string | number | undefined>([
     ["join", join],
     ["resolve", (...parts) => resolve(cwd, ...parts)],
     ["dirname", dirname],
     ["basename", (path) => basename(path)],
     ["fileURLToPath", (path) => path],
-    // Bree reads the same durations and dates from text.
-    ["ms", (duration) => duration],
+    [
+      "ms",
+      (duration) =>
+        /^\d{1,4} ?(ms|[smhd]|(second|minute|hour|day)s?)$/.test(duration) ? parseDuration(duration) : undefined,
+    ],
+    // It stays text, as it would in JSON.
     ["Date", (date) => date],
   ]);
   let steps = 0;
@@ -106,8 +111,7 @@ export function readModule(text: string, file: string, cwd: string): unknown {
         return node.operator === "-" && node.argument.type === "Literal" ? -Number(node.argument.value) : undefined;
       case "BinaryExpression": {
         const [left, right] = [get(node.left), get(node.right)];
-        // `ms()` stays text here, so it can take no part in a sum.
-        if (/\bms\(/.test(sourceOf(node)) || typeof left !== typeof right) return undefined;
+        if (typeof left !== typeof right) return undefined;
         if (typeof left === "string") return node.operator === "+" ? left + right : undefined;
         return typeof left === "number" ? ARITHMETIC[node.operator]?.(left, Number(right)) : undefined;
       }

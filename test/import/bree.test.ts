@@ -105,7 +105,7 @@ test("a module is read, never executed, and its jobs then run with their data", 
 test("the options of new Bree() apply to its jobs, in JavaScript as in YAML", () => {
   const module = `import Bree from "bree";
     const jobs = ["a"];
-    const bree = new Bree({ logger: makeLogger(), root: "work", interval: "1h", timeout: false, closeWorkerAfterMs: 5000, jobs });
+    const bree = new Bree({ logger: makeLogger(), root: "work", interval: "1h", timeout: false, closeWorkerAfterMs: ms("5s"), jobs });
     await bree.start();`;
   const task = { script: "work/a.js", triggers: [{ every: "1h" }], timeout: "5s" };
   expect(convert(module, "/app/main.mjs")).toMatchObject([{ task }]);

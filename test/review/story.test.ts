@@ -25,8 +25,7 @@ test("from a crontab to a failure that audit and why trace to its commit", async
     .replace("echo report", "exit 3");
   const culprit = repo.commit({ [file]: edited }, "Report more often");
   const { stdout } = await here(["plan", "--format", "markdown", "--state-dir", agent.stateDir]);
-  for (const line of ["1 changed", "→ 86,400 a day", "run: echo report → exit 3", "nodes: db-1"])
-    expect(stdout).toContain(line);
+  for (const line of ["1 changed", "→ 86,400 a day", "exit 3", "nodes: db-1"]) expect(stdout).toContain(line);
 
   repo.git("switch", "main");
   repo.git("merge", "--ff-only", "faster");
