@@ -1,0 +1,78 @@
+// Many tasks that mostly wait.
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { shiftedClock } from "../../support/clock.js";
+import { atMost, mb, memory, ms, percentile, processorTime, stopwatch, timeOf, under } from "../measure.js";
+import { agent, database, peer, repository, scratch, tasks, waitFor, write } from "../rig.js";
+
+const yearly = (n) => ({ description: `Task ${n}`, triggers: [{ cron: `${n % 60} ${n % 24} 1 6 *` }], run: `echo ${n}` });
+
+async function restart(count) {
+  const repo = repository(tasks(count, yearly));
+  const first = await agent(repo);
+  await first.stop();
+  const running = await agent(repo, { stateDir: first.stateDir });
+  await sleep(15_000);
+  const [before, began] = [processorTime(running.pid), performance.now()];
+  await sleep(30_000);
+  const busy = (100 * (processorTime(running.pid) - before)) / (performance.now() - began);
+  const result = { time: running.readyAfter, bytes: memory(running.pid), busy };
+  await running.stop();
+  return result;
+}
+
+export async function idle({ row }) {
+  const dir = scratch();
+  write(dir, { "job.js": "" });
+  const began = performance.now();
+  const running = peer("bree", { count: 10_000, files: [join(dir, "job.js")], ready: join(dir, "ready") });
+  await waitFor(() => existsSync(join(dir, "ready")));
+  const bree = { time: performance.now() - began, bytes: memory(running.pid) };
+  await running.stop();
+
+  const own = await restart(10_000);
+  const percent = (value) => `${value.toFixed(1)}%`;
+  row("10,000 idle tasks: restart to ready", ms(own.time), atMost(1 / 2, own.time, bree.time, "Bree"));
+  row("the same: memory", mb(own.bytes), atMost(1 / 4, own.bytes, bree.bytes, "Bree", mb));
+  row("the same: idle processor, fetches included", percent(own.busy), under(1, own.busy, percent));
+  const large = await restart(100_000);
+  row("100,000 idle tasks: restart to ready", ms(large.time), atMost(12, large.time, own.time, "10,000"));
+  row("the same: memory", mb(large.bytes), atMost(12, large.bytes, own.bytes, "10,000", mb));
+}
+
+export async function sync({ row }) {
+  const watch = stopwatch();
+  const tick = () => ({ triggers: [{ every: "1s" }], inline: watch.inline });
+  const repo = repository({ ...tasks(10_000, yearly), ...tasks(1, tick, "tick") });
+  const trees = scratch();
+  const bare = await timeOf((round) => ["worktree", "add", "--detach", join(trees, `${round}`)], { command: "git", cwd: repo.dir });
+  const running = await agent(repo, { args: ["--poll", "1h"] });
+  const skipped = (await watch.delays(3)).length;
+  const before = async (round) => {
+    repo.commit(tasks(1, () => yearly(round + 1)));
+    await sleep(3000);
+  };
+  const own = await timeOf(running.cli("sync"), { before });
+  row("`rota sync`, one file changed among 10,000", ms(own), atMost(2, own, bare, "`git worktree add`"));
+  const worst = percentile((await watch.delays(0)).slice(skipped), 100);
+  row("meanwhile: the latest start of a one-second task", ms(worst), under(250, worst));
+}
+
+export async function downtime({ row }) {
+  const MONTH = 30 * 86400_000;
+  const triggers = (n) => [n % 2 ? { cron: `${n % 60} * * * *` } : { every: `${60 + n}s` }];
+  const repo = repository({ ...tasks(10_000, (n) => ({ triggers: triggers(n), script: "job.mjs" })), "job.mjs": "export default () => {};" });
+  const args = await database("SQLite");
+  const first = await agent(repo, { args });
+  await first.stop();
+  const began = performance.now();
+  const running = await agent(repo, { args, stateDir: first.stateDir, env: shiftedClock(join(scratch(), "clock"), MONTH).env });
+  const settled = async () => {
+    const metrics = await (await running.request("/metrics")).text();
+    return Number(/^rota_\w+\{status="succeeded"\} (\d+)/m.exec(metrics)?.[1]) >= 10_000;
+  };
+  await waitFor(settled, 500);
+  const took = performance.now() - began;
+  row("10,000 tasks after a month down: from launch until all have caught up", ms(took), under(10_000, took));
+}
