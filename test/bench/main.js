@@ -23,7 +23,9 @@ console.log("| case | work | Rota | beside | target | met |\n| --- | --- | --- |
 process.on("SIGINT", () => cleanUp().then(() => process.exit(130)));
 for (const name of positionals.length > 0 ? positionals : Object.keys(CASES)) {
   const row = (work, rota, { beside = "", target = "", met } = {}) =>
-    console.log(`| ${[name, work, rota, beside, target, met === undefined ? "" : met ? "yes" : "**no**"].join(" | ")} |`);
+    console.log(
+      `| ${[name, work, rota, beside, target, met === undefined ? "" : met ? "yes" : "**no**"].join(" | ")} |`,
+    );
   try {
     await CASES[name]({ row, minutes: Number(values.minutes ?? 10) });
   } finally {

@@ -4,7 +4,8 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { scratch, waitFor } from "./rig.js";
 
-export const percentile = (values, share) => values.toSorted((a, b) => a - b)[Math.ceil((share / 100) * values.length) - 1];
+export const percentile = (values, share) =>
+  values.toSorted((a, b) => a - b)[Math.ceil((share / 100) * values.length) - 1];
 export const median = (values) => percentile(values, 50);
 export const ms = (value) => (value < 1000 ? `${Math.round(value)} ms` : `${(value / 1000).toFixed(1)} s`);
 export const mb = (bytes) => `${Math.round(bytes / 2 ** 20).toLocaleString("en")} MB`;
@@ -12,7 +13,11 @@ export const mb = (bytes) => `${Math.round(bytes / 2 ** 20).toLocaleString("en")
 /** The rest of a row, for a figure that should be at most `factor` times another. */
 export function atMost(factor, own, other, name, show = ms) {
   const ratio = (value) => (value < 1 ? `1/${+(1 / value).toFixed(1)}` : `${+value.toFixed(1)}×`);
-  return { beside: `${name}: ${show(other)}`, target: `${ratio(factor)} (is ${ratio(own / other)})`, met: own <= factor * other };
+  return {
+    beside: `${name}: ${show(other)}`,
+    target: `${ratio(factor)} (is ${ratio(own / other)})`,
+    met: own <= factor * other,
+  };
 }
 
 export const under = (limit, own, show = ms) => ({ target: show(limit), met: own <= limit });
@@ -44,7 +49,9 @@ export function stopwatch() {
 
 function family(pid) {
   try {
-    const lists = readdirSync(`/proc/${pid}/task`).map((thread) => readFileSync(`/proc/${pid}/task/${thread}/children`, "utf8"));
+    const lists = readdirSync(`/proc/${pid}/task`).map((thread) =>
+      readFileSync(`/proc/${pid}/task/${thread}/children`, "utf8"),
+    );
     return [pid, ...lists.join(" ").split(" ").filter(Boolean).flatMap(family)];
   } catch {
     return [];
@@ -62,11 +69,18 @@ function sumOver(pid, file, pick) {
 }
 
 /** Of a process and all below it: `VmRSS` for now, `VmHWM` for the sum of their peaks. */
-export const memory = (pid, field = "VmHWM") => sumOver(pid, "status", (text) => 1024 * new RegExp(`${field}:\\s*(\\d+)`).exec(text)[1]);
+export const memory = (pid, field = "VmHWM") =>
+  sumOver(pid, "status", (text) => 1024 * new RegExp(`${field}:\\s*(\\d+)`).exec(text)[1]);
 
 /** Processor milliseconds so far, with those of children that have ended. */
 export const processorTime = (pid) =>
-  sumOver(pid, "stat", (text) => text.split(") ")[1].split(" ").slice(11, 15).reduce((sum, ticks) => sum + 10 * ticks, 0));
+  sumOver(pid, "stat", (text) =>
+    text
+      .split(") ")[1]
+      .split(" ")
+      .slice(11, 15)
+      .reduce((sum, ticks) => sum + 10 * ticks, 0),
+  );
 
 /** The median time of a command. `before` is not timed. */
 export async function timeOf(args, { command = process.execPath, rounds = 5, cwd, before, code = 0 } = {}) {
@@ -74,7 +88,10 @@ export async function timeOf(args, { command = process.execPath, rounds = 5, cwd
   for (let round = 0; round < rounds; round++) {
     await before?.(round);
     const began = performance.now();
-    const [exit] = await once(spawn(command, typeof args === "function" ? args(round) : args, { cwd, stdio: "ignore" }), "exit");
+    const [exit] = await once(
+      spawn(command, typeof args === "function" ? args(round) : args, { cwd, stdio: "ignore" }),
+      "exit",
+    );
     if (exit !== code) throw new Error(`${command} ${args} exited with ${exit}`);
     taken.push(performance.now() - began);
   }

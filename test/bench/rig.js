@@ -37,7 +37,9 @@ export const times = (count, make) => Array.from({ length: count }, (_, index) =
 
 /** `count` task files, a hundred to a folder. */
 export function tasks(count, make, prefix = "task") {
-  return Object.fromEntries(times(count, (n) => [`tasks.d/${Math.floor(n / 100)}/${prefix}-${n}.yaml`, stringify(make(n))]));
+  return Object.fromEntries(
+    times(count, (n) => [`tasks.d/${Math.floor(n / 100)}/${prefix}-${n}.yaml`, stringify(make(n))]),
+  );
 }
 
 export function write(dir, files) {
@@ -50,7 +52,12 @@ export function write(dir, files) {
 export function repository(files) {
   const dir = scratch();
   const settings = ["user.name=Bench", "user.email=bench@example.com", "commit.gpgsign=false", "gc.auto=0"];
-  const git = (...args) => execFileSync("git", [...settings.flatMap((pair) => ["-c", pair]), ...args], { cwd: dir, stdio: "pipe", maxBuffer: 2 ** 30 });
+  const git = (...args) =>
+    execFileSync("git", [...settings.flatMap((pair) => ["-c", pair]), ...args], {
+      cwd: dir,
+      stdio: "pipe",
+      maxBuffer: 2 ** 30,
+    });
   const commit = (changes) => {
     write(dir, changes);
     git("add", "--all");
@@ -71,7 +78,8 @@ export function program(args, env = {}) {
   return { pid: child.pid, stop };
 }
 
-export const peer = (name, settings) => program([fileURLToPath(new URL(`peers/${name}.js`, import.meta.url)), JSON.stringify(settings)]);
+export const peer = (name, settings) =>
+  program([fileURLToPath(new URL(`peers/${name}.js`, import.meta.url)), JSON.stringify(settings)]);
 
 /** Flags that give an agent an empty database of this kind. */
 export async function database(kind) {
@@ -84,7 +92,10 @@ export async function database(kind) {
 /** The built agent with its default settings, once it is ready. */
 export async function agent(repo, { args = [], stateDir = scratch(), env } = {}) {
   const began = performance.now();
-  const started = program([CLI, "agent", "--repo", repo.dir, "--state-dir", stateDir, "--listen", "127.0.0.1:0", ...args], env);
+  const started = program(
+    [CLI, "agent", "--repo", repo.dir, "--state-dir", stateDir, "--listen", "127.0.0.1:0", ...args],
+    env,
+  );
   const file = join(stateDir, "agent.json");
   const { url, token } = await waitFor(() => {
     const address = existsSync(file) && JSON.parse(readFileSync(file, "utf8"));

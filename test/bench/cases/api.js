@@ -34,8 +34,16 @@ const pages = (n) => ({
 
 async function serve(kind, row) {
   const watch = stopwatch();
-  const task = (n) => ({ description: `Export ${n}`, tags: [`team-${n % 20}`], triggers: [{ cron: `${n % 60} ${n % 24} 1 6 *` }], run: "true" });
-  const repo = repository({ ...tasks(10_000, task), ...tasks(1, () => ({ triggers: [{ every: "1s" }], inline: watch.inline }), "tick") });
+  const task = (n) => ({
+    description: `Export ${n}`,
+    tags: [`team-${n % 20}`],
+    triggers: [{ cron: `${n % 60} ${n % 24} 1 6 *` }],
+    run: "true",
+  });
+  const repo = repository({
+    ...tasks(10_000, task),
+    ...tasks(1, () => ({ triggers: [{ every: "1s" }], inline: watch.inline }), "tick"),
+  });
   const args = await database(kind);
   const first = await agent(repo, { args });
   await first.stop();
@@ -56,14 +64,33 @@ async function serve(kind, row) {
     }
   }
   const busy = percentile((await watch.delays(0)).slice(settled + calm.length), 99);
-  const slowest = Object.entries(taken).map(([name, all]) => [name, percentile(all, 95)]).sort((a, b) => b[1] - a[1]);
-  const shown = slowest.slice(0, 4).map(([name, p95]) => `${name} ${ms(p95)}`).join(", ");
+  const slowest = Object.entries(taken)
+    .map(([name, all]) => [name, percentile(all, 95)])
+    .sort((a, b) => b[1] - a[1]);
+  const shown = slowest
+    .slice(0, 4)
+    .map(([name, p95]) => `${name} ${ms(p95)}`)
+    .join(", ");
   row(`${slowest.length} lists and pages, ${kind}: the slowest at p95`, shown, under(100, slowest[0][1]));
-  row("meanwhile: p99 start delay", ms(busy), { beside: `idle: ${ms(percentile(calm, 99))}`, ...under(percentile(calm, 99) + 50, busy) });
+  row("meanwhile: p99 start delay", ms(busy), {
+    beside: `idle: ${ms(percentile(calm, 99))}`,
+    ...under(percentile(calm, 99) + 50, busy),
+  });
 
-  const commands = ["status", "runs", "logs tick-0", "why task-1", "audit", "nodes", "alerts", "pause task-2", "run task-3 --wait"];
+  const commands = [
+    "status",
+    "runs",
+    "logs tick-0",
+    "why task-1",
+    "audit",
+    "nodes",
+    "alerts",
+    "pause task-2",
+    "run task-3 --wait",
+  ];
   const times = [];
-  for (const line of commands) times.push(`\`${line.split(" ")[0]}\` ${ms(await timeOf(running.cli(...line.split(" "))))}`);
+  for (const line of commands)
+    times.push(`\`${line.split(" ")[0]}\` ${ms(await timeOf(running.cli(...line.split(" "))))}`);
   row(`client commands, ${kind}`, times.join(", "), { beside: `\`node -e 0\`: ${ms(await timeOf(["-e", "0"]))}` });
 }
 

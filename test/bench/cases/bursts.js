@@ -35,7 +35,13 @@ const scripts = (kind, count, ending = () => "mjs") =>
   rota(
     kind,
     (n) => ({ script: `jobs/${n % count}.${ending(n)}` }),
-    (watch) => Object.fromEntries(times(count, (n) => [`jobs/${n}.${ending(n)}`, `// ${n}\n${watch.module(ending(n) === "ts" ? ": { scheduledAt: string }" : "")}`])),
+    (watch) =>
+      Object.fromEntries(
+        times(count, (n) => [
+          `jobs/${n}.${ending(n)}`,
+          `// ${n}\n${watch.module(ending(n) === "ts" ? ": { scheduledAt: string }" : "")}`,
+        ]),
+      ),
   );
 
 export async function sqlite({ row }) {
@@ -46,7 +52,11 @@ export async function sqlite({ row }) {
   const bree = await observe(peer("bree", { count: COUNT, files, due: soon() }), watch);
   for (const count of [1, 50]) {
     const own = await scripts("SQLite", count);
-    row(`1,000 scripts in ${count} file(s), SQLite: p99 start delay`, ms(own.p99), atMost(1 / 100, own.p99, bree.p99, "Bree"));
+    row(
+      `1,000 scripts in ${count} file(s), SQLite: p99 start delay`,
+      ms(own.p99),
+      atMost(1 / 100, own.p99, bree.p99, "Bree"),
+    );
     row("the same: memory", mb(own.bytes), atMost(1 / 10, own.bytes, bree.bytes, "Bree", mb));
   }
   const { p99 } = await scripts("SQLite", COUNT, (n) => (n % 2 ? "ts" : "mjs"));
@@ -62,14 +72,19 @@ export async function postgres({ row }) {
   });
   for (const count of [1, 50]) {
     const { p99 } = await scripts("PostgreSQL", count);
-    row(`1,000 scripts in ${count} file(s), PostgreSQL: p99 start delay`, ms(p99), atMost(1 / 2, p99, graphile.p99, "graphile-worker"));
+    row(
+      `1,000 scripts in ${count} file(s), PostgreSQL: p99 start delay`,
+      ms(p99),
+      atMost(1 / 2, p99, graphile.p99, "graphile-worker"),
+    );
   }
 }
 
 export async function shell({ row }) {
   const loop = await thrice(async () => {
     const watch = stopwatch();
-    const start = 'export ROTA_SCHEDULED_AT=$(date -u +%FT%T.%3NZ); for n in $(seq "$1"); do bash -eo pipefail -c "$0" & done; wait';
+    const start =
+      'export ROTA_SCHEDULED_AT=$(date -u +%FT%T.%3NZ); for n in $(seq "$1"); do bash -eo pipefail -c "$0" & done; wait';
     await timeOf(["-c", start, watch.shell, `${COUNT}`], { command: "bash", rounds: 1 });
     return { p99: percentile(await watch.delays(COUNT), 99) };
   });
@@ -80,7 +95,8 @@ export async function shell({ row }) {
 export async function actions({ row }) {
   const inline = await rota("SQLite", (_, watch) => ({ inline: watch.inline }));
   row("1,000 `inline` tasks: p99 start delay", ms(inline.p99));
-  const steps = (watch) => ["return 1", "return 2", watch.inline].map((code, n) => ({ name: `step${n}`, inline: code }));
+  const steps = (watch) =>
+    ["return 1", "return 2", watch.inline].map((code, n) => ({ name: `step${n}`, inline: code }));
   const groups = await rota("SQLite", (_, watch) => ({ steps: steps(watch) }));
   row("1,000 groups of three steps: p99 delay of the last step", ms(groups.p99));
 
@@ -91,7 +107,9 @@ export async function actions({ row }) {
   await once(server.listen({ port: 0, host: "127.0.0.1", backlog: 2 * COUNT }), "listening");
   later(() => server.close());
   const url = `http://127.0.0.1:${server.address().port}/`;
-  const http = await rota("SQLite", (_, { file }) => ({ http: { url, headers: { "x-file": file, "x-due": "${{ run.scheduledAt }}" } } }));
+  const http = await rota("SQLite", (_, { file }) => ({
+    http: { url, headers: { "x-file": file, "x-due": "${{ run.scheduledAt }}" } },
+  }));
   row("1,000 `http` tasks: p99 delay at the server", ms(http.p99));
 }
 

@@ -19,7 +19,10 @@ export async function offline({ row }) {
   const bareNode = await timeOf(["-e", "0"], { rounds: 15 });
   for (const count of [10, 10_000]) {
     const { dir: cwd } = repository(tasks(count, typical));
-    write(cwd, tasks(3, (n) => typical(n, 4)));
+    write(
+      cwd,
+      tasks(3, (n) => typical(n, 4)),
+    );
     const small = count === 10;
     const parsing = small ? 0 : await timeOf([PARSE], { cwd, rounds: 3 });
     for (const words of [["validate"], ["plan", "HEAD"], ["next"]]) {
@@ -31,7 +34,11 @@ export async function offline({ row }) {
     write("/", { [crontab]: times(count, (n) => `${n % 60} 3 * * * /usr/bin/export-${n} > /dev/null\n`).join("") });
     const imported = await timeOf(() => [CLI, "import", "crontab", crontab, "--dir", scratch()], { rounds: 3 });
     row(`\`rota import crontab\`, ${count.toLocaleString("en")} lines`, ms(imported));
-    if (small) row("`rota try`", ms(await timeOf([CLI, "try", "task-0"], { cwd: repository(tasks(1, () => ({ run: "true" }))).dir })));
+    if (small)
+      row(
+        "`rota try`",
+        ms(await timeOf([CLI, "try", "task-0"], { cwd: repository(tasks(1, () => ({ run: "true" }))).dir })),
+      );
   }
   row("`rota init`", ms(await timeOf(() => [CLI, "init", "--dir", scratch()])));
 }
@@ -41,7 +48,9 @@ export async function audit({ row }) {
   for (const commits of [10, 10_000]) {
     const repo = repository(tasks(100, typical));
     const commit = (n) => {
-      const [[path, text]] = Object.entries(tasks(1 + (n % 100), (task) => ({ ...typical(task), timeout: `${n + 1}m` }))).slice(-1);
+      const [[path, text]] = Object.entries(
+        tasks(1 + (n % 100), (task) => ({ ...typical(task), timeout: `${n + 1}m` })),
+      ).slice(-1);
       const parent = n === 0 ? "from refs/heads/main^0\n" : "";
       const head = `commit refs/heads/main\ncommitter Bench <bench@example.com> ${1.7e9 + n} +0000\ndata 4\nEdit\n${parent}`;
       return `${head}M 100644 inline ${path}\ndata ${text.length}\n${text}\n`;
@@ -49,7 +58,10 @@ export async function audit({ row }) {
     execFileSync("git", ["fast-import", "--quiet"], { cwd: repo.dir, input: times(commits, commit).join("") });
     const running = await agent(repo);
     // Each round asks about another task, so that no answer is one that the agent has kept.
-    const log = await timeOf((n) => ["log", "--follow", "--", `tasks.d/0/task-${n}.yaml`], { command: "git", cwd: repo.dir });
+    const log = await timeOf((n) => ["log", "--follow", "--", `tasks.d/0/task-${n}.yaml`], {
+      command: "git",
+      cwd: repo.dir,
+    });
     const own = await timeOf((n) => running.cli("audit", `task-${n}`));
     const rest = commits === 10 ? atMost(8, own, bareNode, "`node -e 0`") : atMost(2, own, log, "`git log --follow`");
     row(`\`rota audit TASK\`, ${commits.toLocaleString("en")} commits`, ms(own), rest);

@@ -16,7 +16,10 @@ export async function failover({ row }) {
     await until(due - 1000 + phase);
     await victim.stop("SIGKILL");
     await until(due + 6000);
-    const delays = watch.starts().filter((start) => start.due === due).map(({ delay }) => delay);
+    const delays = watch
+      .starts()
+      .filter((start) => start.due === due)
+      .map(({ delay }) => delay);
     worst.push(delays.length === 10 ? percentile(delays, 100) : Number.POSITIVE_INFINITY);
   }
   row("a killed node's next firing: the latest of five kills", ms(Math.max(...worst)), under(3000, Math.max(...worst)));
@@ -28,7 +31,8 @@ export async function sharing({ row }) {
   later(proxy.close);
   const repo = repository(tasks(10_000, (n) => ({ triggers: [{ cron: `${n % 60} 0 1 6 *` }], run: "true" })));
   const nodes = [];
-  for (const name of times(20, (n) => `node-${n}`)) nodes.push(await agent(repo, { args: ["--database", proxy.route(url), "--node", name] }));
+  for (const name of times(20, (n) => `node-${n}`))
+    nodes.push(await agent(repo, { args: ["--database", proxy.route(url), "--node", name] }));
   await sleep(20_000);
   const { tasks: placed } = await waitFor(async () => {
     const status = await nodes[0].get("/status");
@@ -36,7 +40,10 @@ export async function sharing({ row }) {
   });
   const shares = nodes.map((_, n) => placed.filter((task) => task.nodes.includes(`node-${n}`)).length);
   const [least, most] = [Math.min(...shares), Math.max(...shares)];
-  row("20 agents, 10,000 tasks: tasks on each", `${least} to ${most}`, { target: "450 to 550", met: least >= 450 && most <= 550 });
+  row("20 agents, 10,000 tasks: tasks on each", `${least} to ${most}`, {
+    target: "450 to 550",
+    met: least >= 450 && most <= 550,
+  });
   let queries = 0;
   // The driver sends each query in one piece.
   proxy.onRequest = () => void queries++;

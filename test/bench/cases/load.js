@@ -9,7 +9,14 @@ import { query } from "../../support/postgres.js";
 import { mb, memory, ms, percentile, stopwatch, under } from "../measure.js";
 import { agent, database, later, repository, tasks, until, waitFor } from "../rig.js";
 
-const p99Between = (watch, from, to) => percentile(watch.starts().filter(({ due }) => due >= from && due < to).map(({ delay }) => delay), 99);
+const p99Between = (watch, from, to) =>
+  percentile(
+    watch
+      .starts()
+      .filter(({ due }) => due >= from && due < to)
+      .map(({ delay }) => delay),
+    99,
+  );
 const everySecond = (watch) => tasks(1, () => ({ triggers: [{ every: "1s" }], inline: watch.inline }), "tick");
 
 async function sustain(kind, { row, minutes }) {
@@ -17,9 +24,14 @@ async function sustain(kind, { row, minutes }) {
   const args = await database(kind);
   const start = Math.ceil(Date.now() / 1000) * 1000 + 10_000;
   const triggers = [{ every: "1s", start: new Date(start).toISOString(), times: minutes * 60 }];
-  const running = await agent(repository({ ...tasks(1000, () => ({ triggers, script: "job.mjs" })), "job.mjs": watch.module() }), { args });
+  const running = await agent(
+    repository({ ...tasks(1000, () => ({ triggers, script: "job.mjs" })), "job.mjs": watch.module() }),
+    { args },
+  );
   const stored = async () =>
-    kind === "SQLite" ? statSync(join(running.stateDir, "rota.db")).size : Number((await query(args[1], "select pg_database_size(current_database()) as size"))[0].size);
+    kind === "SQLite"
+      ? statSync(join(running.stateDir, "rota.db")).size
+      : Number((await query(args[1], "select pg_database_size(current_database()) as size"))[0].size);
   const samples = [];
   for (const share of [0.5, 0.75, 1]) {
     await until(start + share * minutes * 60_000 - 500);
@@ -32,7 +44,10 @@ async function sustain(kind, { row, minutes }) {
   const level = (key) => samples[2][key] < 1.15 * samples[1][key];
   row(`1,000 firings a second for ${minutes} minutes, ${kind}: p99`, ms(p99), under(250, p99));
   row("the same: skipped or missed", lost, { target: "0", met: lost === 0 });
-  row("the same: memory at half time, three quarters and the end", trend("bytes"), { target: "flat", met: level("bytes") });
+  row("the same: memory at half time, three quarters and the end", trend("bytes"), {
+    target: "flat",
+    met: level("bytes"),
+  });
   row("the same: storage", trend("stored"), { target: "bounded", met: level("stored") });
 }
 
@@ -47,7 +62,9 @@ export async function waiting({ row }) {
   for (const [kind, action] of Object.entries(actions)) {
     const [slow, quick, due] = [stopwatch(), stopwatch(), Math.ceil(Date.now() / 1000) * 1000 + 8000];
     const triggers = [{ once: new Date(due).toISOString() }];
-    const running = await agent(repository({ ...tasks(500, () => ({ triggers, ...action(slow) })), ...everySecond(quick) }));
+    const running = await agent(
+      repository({ ...tasks(500, () => ({ triggers, ...action(slow) })), ...everySecond(quick) }),
+    );
     const last = percentile(await slow.delays(500), 100);
     const bytes = memory(running.pid, "VmRSS");
     await until(due + 30_000);
@@ -61,7 +78,10 @@ export async function waiting({ row }) {
 export async function outbox({ row }) {
   const COUNT = 10_000;
   const [watch, port] = [stopwatch(), await freePort()];
-  const settings = { smtp: { host: "127.0.0.1", port, from: "rota@example.com" }, notify: { email: ["ops@example.com"] } };
+  const settings = {
+    smtp: { host: "127.0.0.1", port, from: "rota@example.com" },
+    notify: { email: ["ops@example.com"] },
+  };
   const failing = tasks(1, () => ({ triggers: ["deploy"], run: "seq 40; false" }));
   const repo = repository({ ...everySecond(watch), ...failing, "rota.yaml": JSON.stringify(settings) });
   // With no server listening, one real alert stays in the outbox, where it is then multiplied.
@@ -77,7 +97,12 @@ export async function outbox({ row }) {
 
   let received = 0;
   const onData = (stream, _session, done) => stream.resume().on("end", () => done(void received++));
-  const server = new SMTPServer({ disabledCommands: ["STARTTLS", "AUTH"], disableReverseLookup: true, closeTimeout: 1, onData });
+  const server = new SMTPServer({
+    disabledCommands: ["STARTTLS", "AUTH"],
+    disableReverseLookup: true,
+    closeTimeout: 1,
+    onData,
+  });
   server.on("error", () => {}).listen(port, "127.0.0.1");
   later(() => server.close());
   const running = await agent(repo, { stateDir: first.stateDir });
@@ -89,6 +114,9 @@ export async function outbox({ row }) {
   }
   const busy = p99Between(watch, began + 2000, Date.now());
   row("10,000 queued mails: sent in", ms(Date.now() - began));
-  row("the same: memory at a quarter, half and all", sizes.map(mb).join(", "), { target: "flat", met: sizes[2] < 1.15 * sizes[1] });
+  row("the same: memory at a quarter, half and all", sizes.map(mb).join(", "), {
+    target: "flat",
+    met: sizes[2] < 1.15 * sizes[1],
+  });
   row("meanwhile: p99 start delay", ms(busy), { beside: `idle: ${ms(calm)}`, ...under(calm + 50, busy) });
 }

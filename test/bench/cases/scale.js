@@ -6,7 +6,11 @@ import { shiftedClock } from "../../support/clock.js";
 import { atMost, mb, memory, ms, percentile, processorTime, stopwatch, timeOf, under } from "../measure.js";
 import { agent, database, peer, repository, scratch, tasks, waitFor, write } from "../rig.js";
 
-const yearly = (n) => ({ description: `Task ${n}`, triggers: [{ cron: `${n % 60} ${n % 24} 1 6 *` }], run: `echo ${n}` });
+const yearly = (n) => ({
+  description: `Task ${n}`,
+  triggers: [{ cron: `${n % 60} ${n % 24} 1 6 *` }],
+  run: `echo ${n}`,
+});
 
 async function restart(count) {
   const repo = repository(tasks(count, yearly));
@@ -46,7 +50,10 @@ export async function sync({ row }) {
   const tick = () => ({ triggers: [{ every: "1s" }], inline: watch.inline });
   const repo = repository({ ...tasks(10_000, yearly), ...tasks(1, tick, "tick") });
   const trees = scratch();
-  const bare = await timeOf((round) => ["worktree", "add", "--detach", join(trees, `${round}`)], { command: "git", cwd: repo.dir });
+  const bare = await timeOf((round) => ["worktree", "add", "--detach", join(trees, `${round}`)], {
+    command: "git",
+    cwd: repo.dir,
+  });
   const running = await agent(repo, { args: ["--poll", "1h"] });
   const skipped = (await watch.delays(3)).length;
   const before = async (round) => {
@@ -62,12 +69,19 @@ export async function sync({ row }) {
 export async function downtime({ row }) {
   const MONTH = 30 * 86400_000;
   const triggers = (n) => [n % 2 ? { cron: `${n % 60} * * * *` } : { every: `${60 + n}s` }];
-  const repo = repository({ ...tasks(10_000, (n) => ({ triggers: triggers(n), script: "job.mjs" })), "job.mjs": "export default () => {};" });
+  const repo = repository({
+    ...tasks(10_000, (n) => ({ triggers: triggers(n), script: "job.mjs" })),
+    "job.mjs": "export default () => {};",
+  });
   const args = await database("SQLite");
   const first = await agent(repo, { args });
   await first.stop();
   const began = performance.now();
-  const running = await agent(repo, { args, stateDir: first.stateDir, env: shiftedClock(join(scratch(), "clock"), MONTH).env });
+  const running = await agent(repo, {
+    args,
+    stateDir: first.stateDir,
+    env: shiftedClock(join(scratch(), "clock"), MONTH).env,
+  });
   const settled = async () => {
     const metrics = await (await running.request("/metrics")).text();
     return Number(/^rota_\w+\{status="succeeded"\} (\d+)/m.exec(metrics)?.[1]) >= 10_000;

@@ -4,7 +4,13 @@ import { Logger, parseCronItems, run } from "graphile-worker";
 
 const { count, url, file } = JSON.parse(process.argv[2]);
 const items = Array.from({ length: count }, (_, n) => ({ task: "note", identifier: `job-${n}`, match: "* * * * *" }));
-const worker = { concurrentJobs: 24, maxPoolSize: 25, localQueue: { size: count }, completeJobBatchDelay: 50, failJobBatchDelay: 50 };
+const worker = {
+  concurrentJobs: 24,
+  maxPoolSize: 25,
+  localQueue: { size: count },
+  completeJobBatchDelay: 50,
+  failJobBatchDelay: 50,
+};
 await run({
   connectionString: url,
   logger: new Logger(() => () => {}),
