@@ -136,7 +136,6 @@ export async function startServer(agent: AgentContext, options: ServerOptions): 
     openapi: {
       openapi: "3.1.0",
       info: { title: "Rota", version: agent.version },
-      servers: [{ url: "../.." }],
       components: { securitySchemes: { token: { type: "http", scheme: "bearer" } } },
     },
   });

@@ -105,7 +105,8 @@ export function statusRoutes(api: Api): void {
     summary: "This document",
     need: "viewer",
     answer: anything<object>("OpenAPI 3.1"),
-    handle: () => app.swagger(),
+    // Relative to this document, so that it holds under any sub-path.
+    handle: () => ({ ...app.swagger(), servers: [{ url: "../.." }] }),
   });
   route(api, {
     method: "GET",
