@@ -1,4 +1,4 @@
-// Builds dist/. Also npm's `prepare` step, so that an install from a git URL gets a working command.
+// Builds dist/.
 import { execFileSync } from "node:child_process";
 import { chmodSync, copyFileSync, rmSync } from "node:fs";
 import { generateFromSchemas } from "./schemas.js";
