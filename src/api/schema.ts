@@ -36,9 +36,10 @@ export const word = <const T extends string>(words: readonly T[], description?: 
   description,
 });
 
-export const map = <T>(values: Schema<T>, description?: string): Schema<Record<string, T>> => ({
+export const map = <T extends string | number>(values: Schema<T>, description?: string): Schema<Record<string, T>> => ({
   type: "object",
-  additionalProperties: values,
+  // The OpenAPI plugin fails here on a keyword whose value is undefined.
+  additionalProperties: { type: values.type },
   description,
 });
 
