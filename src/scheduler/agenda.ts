@@ -15,6 +15,11 @@ export class Agenda {
     return this.#times.at(-1);
   }
 
+  /** How many lanes are due next. */
+  get nextCount(): number {
+    return this.#slots.get(this.next as number)?.lanes.size ?? 0;
+  }
+
   /** Replaces the lane's time. Without one, the lane is taken off. */
   set(lane: string, at: number | undefined): void {
     const old = this.#timeOf.get(lane);

@@ -22,6 +22,9 @@ const BATCH = 2000;
 const ARMING_BATCH = 500;
 /** Timers do not notice the wall clock moving, so no sleep is longer than this. */
 const LONGEST_SLEEP = SECOND;
+/** A burst's transaction begins early and commits at the due instant, so that its tasks do not wait for the writing. */
+const LEAD_PER_LANE = 0.15;
+const LONGEST_LEAD = 200;
 const WARM_AHEAD = 3 * SECOND;
 const LOG_DELAY = 100;
 const SWEEP_EVERY = 5 * SECOND;
@@ -168,13 +171,24 @@ export class Scheduler {
     const lanesWait =
       this.#due.size + this.#arming.size + this.#queues.size > 0 || (this.#crowded.size > 0 && this.#room > 0);
     if (active.urgent || (lanesWait && this.options.leaseValid())) return 0;
-    const untilDue = (this.#agenda.next ?? Number.POSITIVE_INFINITY) - now();
+    const untilDue = (this.#agenda.next ?? Number.POSITIVE_INFINITY) - this.#lead - now();
     const untilLogs = (this.#logsAt ?? Number.POSITIVE_INFINITY) - monotonic();
     return Math.max(0, Math.min(LONGEST_SLEEP, untilDue, untilLogs));
   }
 
   get #room(): number {
     return this.options.concurrency - this.options.active.load;
+  }
+
+  get #lead(): number {
+    return Math.min(LONGEST_LEAD, Math.floor(this.#agenda.nextCount * LEAD_PER_LANE));
+  }
+
+  async #waitUntil(instant: number): Promise<void> {
+    for (let left = instant - this.options.now(); left > 0; left = instant - this.options.now()) {
+      if (left > LONGEST_LEAD) throw new Error("the clock stepped back");
+      await sleep(left);
+    }
   }
 
   async #findWork(): Promise<void> {
@@ -194,7 +208,9 @@ export class Scheduler {
     // Without a lease a node may report, but it must not claim: the others may already count it as lost.
     const leased = this.options.leaseValid();
     const duty = leased ? assigned : { ...assigned, starting: false };
-    for (const lane of this.#agenda.takeDue(now())) this.#due.add(lane);
+    const { next = Number.POSITIVE_INFINITY } = this.#agenda;
+    const ahead = this.#due.size === 0 && next > now() && next - this.#lead <= now() ? next : 0;
+    for (const lane of this.#agenda.takeDue(Math.max(ahead, now()))) this.#due.add(lane);
     const withLogs = this.#logsAt !== undefined && this.#logsAt <= monotonic();
     const reports = active.reports(BATCH, withLogs);
     const lanes = leased ? [...take(this.#crowded, this.#room), ...take(this.#due, BATCH)] : [];
@@ -217,11 +233,15 @@ export class Scheduler {
         ? { expired: this.options.expired(), holds: (id, attempt) => active.holds(id, attempt) }
         : undefined,
       room: this.#room,
-      now,
+      now: () => Math.max(ahead, now()),
     };
     this.#ticking = duty;
     try {
-      const outcome = await transact(this.#connection, (tx) => tick(tx, work));
+      const outcome = await transact(this.#connection, async (tx) => {
+        const decided = await tick(tx, work);
+        await this.#waitUntil(ahead);
+        return decided;
+      });
       active.stored(reports, outcome.refused);
       // A claim made just before a long freeze is stale by now. The next sweep sorts it out.
       if (this.options.leaseValid()) this.options.launch(duty, outcome);
