@@ -90,7 +90,8 @@ export async function runAgent(options: AgentOptions, around: Surroundings): Pro
     closers.push(stopFollowing);
 
     const fail = (error: unknown): void => failure.abort(error);
-    const parts = { options, version, log, echo, state, source, secrets, executor, builder, follower, stopping, fail };
+    const tools = { state, source, secrets, executor, builder, follower };
+    const parts: Parts = { ...tools, options, version, log, echo, stopping, fail, listeners: [] };
     const node = options.mode === "remote" ? new RemoteNode(parts) : new FleetNode(parts);
     closers.push(() => node.close(), stopFollowing);
     const context: AgentContext = {
@@ -106,6 +107,7 @@ export async function runAgent(options: AgentOptions, around: Surroundings): Pro
       following: () => ({ ...follower.result, fetchedAt: follower.fetchedAt }),
       sync: () => follower.sync(),
       workers: () => runner.workers(),
+      onAttempt: (listener) => void parts.listeners.push(listener),
       ready: () => follower.live !== undefined && node.healthy() && !stopping.aborted,
       fleet: () => (node instanceof FleetNode ? node.context : undefined),
     };

@@ -26,7 +26,6 @@ const LAST_WORDS = 3 * SECOND;
 
 export class Engine {
   readonly scheduler: Scheduler;
-  readonly listeners: ((event: AttemptEvent) => void)[] = [];
   readonly reach: Reach = {
     served: (lane) => this.#owners.has(lane),
     expected: (task, scope) => isExpected(task, scope, this.heartbeat.view, this.now()),
@@ -193,6 +192,6 @@ export class Engine {
   }
 
   #tell(event: AttemptEvent): void {
-    for (const listener of this.listeners) listener(event);
+    for (const listener of this.parts.listeners) listener(event);
   }
 }

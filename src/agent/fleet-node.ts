@@ -108,7 +108,6 @@ export class FleetNode implements Node {
       view,
       outage: () => heartbeat.outage,
       placement: (task) => engine.placement(task),
-      onAttempt: (listener) => void engine.listeners.push(listener),
     };
     this.#alerts.join(this.context);
   }

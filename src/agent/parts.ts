@@ -1,3 +1,4 @@
+import type { AttemptEvent } from "../api/context.js";
 import type { Executor } from "../attempt/model.js";
 import type { Log } from "../base/log.js";
 import type { Identity } from "../cluster/join.js";
@@ -19,6 +20,7 @@ export interface Parts {
   executor: Executor;
   builder: Builder;
   follower: Follower;
+  listeners: ((event: AttemptEvent) => void)[];
   /** Shows what tasks print, under `rota dev`. */
   echo?(task: string, bytes: Uint8Array): void;
   /** Aborted when the agent begins to stop. */

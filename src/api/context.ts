@@ -47,8 +47,6 @@ export interface FleetContext {
    * Empty for a fan-out that no known node matches.
    */
   placement(task: string): { scope: string; node: string | null }[];
-  /** Attempts as they start and end on this node. */
-  onAttempt(listener: (event: AttemptEvent) => void): void;
 }
 
 export type AttemptEvent =
@@ -72,6 +70,8 @@ export interface AgentContext {
   /** Fetches now, and resolves once the head is applied, rejected or out of reach. */
   sync(): Promise<SyncResult>;
   workers(): Promise<WorkerInfo[]>;
+  /** Attempts as they start and end on this node. */
+  onAttempt(listener: (event: AttemptEvent) => void): void;
   /** A revision is live, the database answers, and the agent is not shutting down. */
   ready(): boolean;
   /** Undefined in remote mode, and until the agent has joined its database. */

@@ -67,7 +67,7 @@ async function gauges(agent: AgentContext): Promise<string[]> {
 }
 
 export function metricRoutes(api: Api): void {
-  const { agent, app } = api;
+  const { agent } = api;
   const registry = new Registry();
   const runs = new Counter({
     name: "rota_runs_total",
@@ -83,16 +83,10 @@ export function metricRoutes(api: Api): void {
     registers: [registry],
   });
 
-  // The server starts before the agent has joined its database.
-  const joining = setInterval(() => {
-    const fleet = agent.fleet();
-    if (fleet || agent.mode === "remote") clearInterval(joining);
-    fleet?.onAttempt((event) => {
-      if (event.kind === "started") delays.observe(event.delay / SECOND);
-      else runs.inc({ status: event.status });
-    });
-  }, 10).unref();
-  app.addHook("onClose", async () => clearInterval(joining));
+  agent.onAttempt((event) => {
+    if (event.kind === "started") delays.observe(event.delay / SECOND);
+    else runs.inc({ status: event.status });
+  });
 
   route(api, {
     method: "GET",
