@@ -37,12 +37,13 @@ jobs:
         working-directory: \${{ runner.temp }}
         run: |
           case "$ROTA_PACKAGE" in
-            git+https://* | git+ssh://* | https://*) npm install --global --install-links "$ROTA_PACKAGE" ;;
+            git+https://* | git+ssh://* | https://*) npm install --prefix "$RUNNER_TEMP/rota" "$ROTA_PACKAGE" ;;
             *)
               echo "::error::Set the repository variable ROTA_PACKAGE to the git+https:// URL or https:// tarball of Rota."
               exit 1
               ;;
           esac
+          echo "$RUNNER_TEMP/rota/node_modules/.bin" >> "$GITHUB_PATH"
       - name: Validate
         run: rota validate --dir "$TASKS_FOLDER" --format github
       - name: Plan

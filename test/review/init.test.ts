@@ -53,8 +53,11 @@ test("it overwrites nothing, and adds no task to those that are there", async ()
 
 test("the workflow installs from a URL, and never by a registry name", async () => {
   const { plan } = await jobsIn(tempDir(), "--install-from", SOURCE);
-  const install = (env) => runStep(plan, "Install Rota", "/", env, { npm: '#!/bin/sh\necho npm "$@"' });
-  expect(install({}).stdout).toBe(`npm install --global --install-links ${SOURCE}\n`);
+  const paths = { RUNNER_TEMP: "/temp", GITHUB_PATH: join(tempDir(), "path") };
+  const install = (env) =>
+    runStep(plan, "Install Rota", "/", { ...paths, ...env }, { npm: '#!/bin/sh\necho npm "$@"' });
+  expect(install({}).stdout).toBe(`npm install --prefix /temp/rota ${SOURCE}\n`);
+  expect(linesOf(paths.GITHUB_PATH)).toEqual(["/temp/rota/node_modules/.bin"]);
   for (const ROTA_PACKAGE of ["", "rota", "rota@latest", "npm:rota"]) {
     expect(install({ ROTA_PACKAGE })).toMatchObject({
       status: 1,
