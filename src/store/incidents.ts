@@ -7,7 +7,7 @@ import { IS_OPEN } from "./lanes.js";
 import { type Sql, transact } from "./store.js";
 
 /** Rows for one query. SQLite answers on the scheduler's thread. */
-export const BATCH = 500;
+export const BATCH = 200;
 
 /** Reads rows in key order, a batch at a time, and gives firings a turn in between. */
 async function inBatches<Row>(next: (last: Row | undefined) => Promise<Row[]>): Promise<Row[]> {
@@ -122,7 +122,7 @@ export async function runWithTail({ db }: Sql, id: string, bytes: number) {
     .executeTakeFirst();
   const log = db.selectFrom("logs").where("runId", "=", id);
   const newest = log.select(["position", sql<number>`length(data)`.as("size")]).orderBy("position", "desc");
-  const pieces = await newest.limit(BATCH).execute();
+  const pieces = await newest.limit(500).execute();
   const end = pieces[0] ? pieces[0].position + pieces[0].size : 0;
   let from = end;
   for (const { position, size } of pieces) if (position + size === from && end - from < bytes) from = position;

@@ -1,7 +1,7 @@
 // Messages, from when they are written until a server has taken them.
-import { type Insertable, sql, type Updateable } from "kysely";
+import { type Insertable, sql } from "kysely";
 import type { OutboxRow, OutboxTable } from "./alert-tables.js";
-import { insertMany, storable } from "./batch.js";
+import { insertMany } from "./batch.js";
 import { type Sql, transact } from "./store.js";
 
 export type NewMessage = Insertable<OutboxTable>;
@@ -45,14 +45,19 @@ export async function claimMessages(
     .execute();
 }
 
-/** Replaces a claimed message with what is left of it: nothing, a part to try again, a part that was refused. */
-export function settleMessage(store: Sql, message: OutboxRow, left: Updateable<OutboxTable>[]): Promise<void> {
-  const { seq, ...row } = message;
+/** Replaces claimed messages, by `seq`, with what is left of each: nothing, a part to try again, a refused part. */
+export function settleMessages(store: Sql, left: Map<number, NewMessage[]>): Promise<void> {
   return transact(store, async (tx) => {
-    const gone = await tx.db.deleteFrom("outbox").where("seq", "=", seq).executeTakeFirst();
-    if (gone.numDeletedRows === 0n) return;
-    const parts = left.map((part) => ({ ...row, ...part, claimedBy: null, error: part.error && storable(part.error) }));
-    await addMessages(tx, parts);
+    const gone = await tx.db
+      .deleteFrom("outbox")
+      .where("seq", "in", [...left.keys()])
+      .returning("seq")
+      .execute();
+    const parts = gone.flatMap(({ seq }) => left.get(seq) ?? []);
+    await addMessages(
+      tx,
+      parts.map(({ seq, ...part }) => ({ ...part, claimedBy: null })),
+    );
   });
 }
 

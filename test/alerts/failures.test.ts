@@ -111,11 +111,12 @@ test("the digest shows each recipient their own tasks, and stays away after a da
   const clock = movableClock();
   const agent = await startAgent(repo, clock);
   for (const name of ["billing", "billing", "crawl", "fine"]) await agent.cli("run", name, "--wait");
+  await expectOnlyCanary(agent, smtp);
   clock.shift(0.6 * HOUR);
-  await expect.poll(() => smtp.messages.length).toBe(3);
-  const seen = smtp.messages.map(({ to, text }) => [to.join(), text.match(/(?<=^- )\w+: \d/gm)]);
+  await expect.poll(() => smtp.messages.length).toBe(4);
+  const seen = smtp.messages.slice(1).map(({ to, text }) => [to.join(), text.match(/(?<=^- )\w+: \d/gm)]);
   expect(Object.fromEntries(seen)).toEqual({
-    [OPS]: ["billing: 2", "crawl: 1"],
+    [OPS]: ["billing: 2", "canary: 1", "crawl: 1"],
     "books@example.com": ["billing: 2"],
     "web@example.com": ["crawl: 1"],
   });
@@ -125,7 +126,9 @@ test("the digest shows each recipient their own tasks, and stays away after a da
   await agent.stop();
   clock.shift(25 * HOUR);
   const next = await startAgent(repo, { ...clock, stateDir: agent.stateDir });
-  await expectOnlyCanary(next, smtp, earlier);
+  await mailAbout(smtp, "Reminder: canary is still failing");
+  await expect.poll(async () => (await next.json("alerts")).outbox).toEqual([]);
+  expect(subjects(smtp).slice(earlier.length)).toEqual([expect.stringContaining("Reminder")]);
 });
 
 test("a routine restart alerts nobody, nor does overlap: skip, but long downtime does", async () => {
