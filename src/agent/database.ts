@@ -13,13 +13,12 @@ import type { Parts } from "./parts.js";
 const SQLITE_FILE = "rota.db";
 
 /** Keeps trying: an agent that starts before its database, or during an outage, waits for it. */
-async function connect(url: string, { log, stopping }: Parts): Promise<Store> {
-  const { openPostgres } = await import("../store/postgres.js");
+export async function patiently<T>({ log, stopping, options }: Parts, work: () => Promise<T>): Promise<T> {
   for (let said = ""; ; await sleep(SECOND / 2, undefined, { signal: stopping })) {
     try {
-      return await openPostgres(url);
+      return await work();
     } catch (error) {
-      if (error instanceof UserError) throw error;
+      if (error instanceof UserError || options.database === undefined) throw error;
       if (said !== messageOf(error)) log.error(`waiting for the database: ${messageOf(error)}`);
       said = messageOf(error);
     }
@@ -47,14 +46,15 @@ async function moveUp(file: string, origin: string, store: Store, { log }: Parts
 export async function openStore(parts: Parts, origin: string): Promise<Store> {
   const { options, state } = parts;
   const file = state.path(SQLITE_FILE);
-  const clustered = options.database !== undefined;
-  if (!clustered && state.remembered.clustered && !options.rebind) {
+  if (options.database === undefined && state.remembered.clustered && !options.rebind) {
     throw new UserError(
       `the state folder ${state.dir} belongs to a node of a cluster. Alone, it would fire that fleet's tasks a second ` +
         "time. Give it --database, or start once with --rebind to take it out of the cluster.",
     );
   }
-  const store = options.database === undefined ? await openSqlite(file) : await connect(options.database, parts);
-  if (clustered && existsSync(file)) await moveUp(file, origin, store, parts);
+  if (options.database === undefined) return openSqlite(file);
+  const { openPostgres } = await import("../store/postgres.js");
+  const store = await patiently(parts, () => openPostgres(options.database as string));
+  if (existsSync(file)) await patiently(parts, () => moveUp(file, origin, store, parts));
   return store;
 }

@@ -6,6 +6,8 @@ import { formatDuration, SECOND } from "../base/time.js";
 import { monotonic } from "../base/timer.js";
 import { assign, assignmentKey, isAvailable, isExpected, lanesOwnedBy, scopesOf } from "../cluster/assignment.js";
 import type { Heartbeat } from "../cluster/heartbeat.js";
+import type { Revision } from "../config/model.js";
+import { followersOf } from "../events/after.js";
 import { FileTriggers } from "../events/files.js";
 import { withRemotes } from "../remote/dispatch.js";
 import { ActiveRuns } from "../runs/active.js";
@@ -95,11 +97,18 @@ export class Engine {
     });
     this.#active = active;
     this.#files = new FileTriggers({ store, log, now, wake: (lanes) => this.scheduler.wake(lanes) });
-    this.#history = new History({ store, log, now, limits: () => this.#live?.checkout.revision.settings.history });
+    const revision = () => this.#live?.checkout.revision;
+    this.#history = new History({
+      store,
+      log,
+      now,
+      limits: () => revision()?.settings.history,
+      isFollowed: (task) => followersOf(revision() as Revision, task).length > 0,
+    });
   }
 
   get working(): boolean {
-    return this.#begun && this.#assigned !== "";
+    return this.#assigned !== "" && !this.scheduler.failing;
   }
 
   async begin(): Promise<void> {
@@ -149,7 +158,7 @@ export class Engine {
   /** Returns whether the database has every result. Any that it lacks are left on the disk. */
   async close(): Promise<boolean> {
     const deadline = monotonic() + LAST_WORDS;
-    while (this.working && this.#active.urgent && monotonic() < deadline) await sleep(10);
+    while (this.#assigned !== "" && this.#active.urgent && monotonic() < deadline) await sleep(10);
     await this.#active.close();
     const stopped = Promise.all([this.scheduler.stop(), this.#files.close(), this.#history.stop()]);
     await Promise.race([stopped, sleep(SECOND)]);

@@ -12,7 +12,7 @@ import { storable } from "../store/batch.js";
 import { addAudit, readFleet } from "../store/fleet.js";
 import type { Store } from "../store/store.js";
 import { runsOnNodes } from "../store/unfinished.js";
-import { openStore } from "./database.js";
+import { openStore, patiently } from "./database.js";
 import { Engine } from "./engine.js";
 import { FleetOperations } from "./operations.js";
 import type { Node, Parts } from "./parts.js";
@@ -49,12 +49,13 @@ export class FleetNode implements Node {
     await this.#alerts.open();
     const store = await openStore(this.parts, JSON.stringify(identity));
     this.#store = store;
-    await bindFleet(store, identity, options.rebind);
+    await patiently(this.parts, () => bindFleet(store, identity, options.rebind));
     await state.remember({ clustered: store.shared });
     const self = { name: options.node, incarnation: this.#incarnation };
     const labels = JSON.stringify({ ...options.labels, node: options.node });
     const { lease } = DEFAULT_SETTINGS.cluster;
-    this.#before = await claimName(store, { ...self, stateId: state.remembered.id, labels, url, version, lease }, log);
+    const newcomer = { ...self, stateId: state.remembered.id, labels, url, version, lease };
+    this.#before = await patiently(this.parts, () => claimName(store, newcomer, log));
 
     const heartbeat = new Heartbeat({
       ...self,

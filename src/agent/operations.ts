@@ -3,12 +3,13 @@ import { randomUUID } from "node:crypto";
 import type { Insertable } from "kysely";
 import type { Operations } from "../api/context.js";
 import { BacklogError, NotFoundError, UsageError, UserError } from "../base/errors.js";
-import type { Json } from "../base/json.js";
+import { isTooDeep, type Json, TOO_DEEP } from "../base/json.js";
 import { DAY } from "../base/time.js";
 import { isAvailable } from "../cluster/assignment.js";
 import { fanOuts, syncLanes } from "../cluster/lanes.js";
 import type { FleetView, Member } from "../cluster/model.js";
 import type { Revision, Task } from "../config/model.js";
+import { AfterTriggers, followersOf } from "../events/after.js";
 import { laneId, scopeOn } from "../reconcile/placement.js";
 import type { Lane, Ledger } from "../runs/ledger.js";
 import { openLedger, saveLedger } from "../runs/ledger-store.js";
@@ -21,7 +22,6 @@ import { addAudit, deleteNodes, lockFleet, setDrained } from "../store/fleet.js"
 import { runStates, savePause } from "../store/lanes.js";
 import { type Sql, transact } from "../store/store.js";
 import type { AuditTable } from "../store/tables.js";
-import { runsPinnedTo } from "../store/unfinished.js";
 
 /** For this long, a repeated webhook delivery runs nothing. */
 const REMEMBER_DELIVERY = 30 * DAY;
@@ -42,10 +42,11 @@ export class FleetOperations implements Operations {
 
   async run(name: string, { actor, input, at, node }: Parameters<Operations["run"]>[1]): Promise<string[]> {
     const task = this.#task(name);
+    if (isTooDeep(input)) throw new UsageError(`the input ${TOO_DEEP}`);
     if (task.service) throw new UsageError(`${name} is a service, which runs by itself. Cancel its run to restart it.`);
     if (at !== undefined && at > this.options.now())
       throw new UsageError("a run can be backfilled only for a past time");
-    return this.#change(name, async (tx, ledger) => {
+    return this.#change([name], async (tx, ledger) => {
       const runs = this.#lanesFor(task, ledger.lanesOf(name), node).map((lane) => {
         const holding = lane.runs.find(isHolding);
         if (holding) throw new UserError(`${name} is held: run ${holding.id} is not rolled back. Resume it to go on.`);
@@ -60,8 +61,9 @@ export class FleetOperations implements Operations {
 
   async deliver(name: string, { input, deliveryId }: { input: Json; deliveryId?: string }) {
     const task = this.#task(name);
+    if (isTooDeep(input)) throw new UsageError(`the input ${TOO_DEEP}`);
     if (!task.enabled) throw new UserError(`${name} is disabled`);
-    return this.#change(name, async (tx, ledger) => {
+    return this.#change([name], async (tx, ledger) => {
       const id = storable(`${name} ${deliveryId ?? randomUUID()}`);
       const earlier = deliveryId === undefined ? undefined : (await findDeliveries(tx, [id])).get(id);
       if (earlier) return { runs: [earlier.runId], repeated: true };
@@ -85,7 +87,7 @@ export class FleetOperations implements Operations {
 
   async pause(name: string, { actor, duration, reason }: Parameters<Operations["pause"]>[1]): Promise<void> {
     this.#task(name);
-    await this.#change(name, async (tx, ledger) => {
+    await this.#change([name], async (tx, ledger) => {
       const lanes = ledger.lanesOf(name);
       const until = duration === undefined ? undefined : ledger.now + duration;
       const at = lanes.find((lane) => isPaused(lane, ledger.now))?.pause?.at ?? ledger.now;
@@ -99,7 +101,7 @@ export class FleetOperations implements Operations {
   }
 
   resume(name: string, actor: string): Promise<void> {
-    return this.#change(name, async (tx, ledger) => {
+    return this.#change([name], async (tx, ledger) => {
       const holding = [...ledger.runs.values()].filter(isHolding);
       if (holding.length === 0) this.#task(name);
       for (const run of holding) release(ledger, run);
@@ -113,13 +115,22 @@ export class FleetOperations implements Operations {
   async cancel(runId: string, actor: string): Promise<void> {
     const [found] = await runStates(this.options.store, [runId]);
     if (!found) throw new NotFoundError(`there is no run ${runId}`);
-    await this.#change(found.task, async (tx, ledger) => {
+    const revision = this.options.live()?.revision;
+    const followers = revision ? followersOf(revision, found.task).map(({ name }) => name) : [];
+    await this.#change([found.task, ...followers], async (tx, ledger) => {
       const run = ledger.runs.get(runId);
       const reason = `cancelled by ${actor}`;
-      if (run?.status === "running") ledger.change(run, { cancel: reason });
-      else if (run?.status === "queued") ledger.close(run, "cancelled", reason);
-      else if (run?.open && run.readyAt !== null) ledger.change(run, { readyAt: null, cancel: reason });
-      else throw new UserError(`run ${runId} has already ended`);
+      if (run?.status === "running") {
+        ledger.change(run, { cancel: reason });
+      } else if (run?.status === "queued") {
+        ledger.close(run, "cancelled", reason);
+        if (revision)
+          await new AfterTriggers(tx, ledger, revision, this.options.reach).fire([{ run, output: null }], []);
+      } else if (run?.open && run.readyAt !== null) {
+        ledger.change(run, { readyAt: null, cancel: reason });
+      } else {
+        throw new UserError(`run ${runId} has already ended`);
+      }
       await this.#audit(tx, { kind: "cancel", task: found.task, actor }, { runs: [runId] });
     });
   }
@@ -146,12 +157,6 @@ export class FleetOperations implements Operations {
       await deleteNodes(tx, [node]);
       const live = this.options.live();
       if (live && live.commit === fleet.commit) await syncLanes(tx, live.revision, fanOuts(live.revision), now);
-      const pinned = await runsPinnedTo(tx, node);
-      const ledger = await openLedger(tx, { tasks: pinned.map(({ task }) => task) }, now);
-      for (const run of ledger.runs.values()) {
-        if (run.pinnedTo === node && run.status === "queued") ledger.close(run, "cancelled", `${node} was forgotten`);
-      }
-      await saveLedger(tx, ledger);
       await this.#audit(tx, { kind: "forget", node, actor }, {});
     });
     await this.options.refresh();
@@ -182,11 +187,11 @@ export class FleetOperations implements Operations {
     );
   }
 
-  /** Changes a task's runs under the lock of its lanes, then tells whichever node must act. */
-  async #change<T>(task: string, work: (tx: Sql, ledger: Ledger) => Promise<T>): Promise<T> {
+  /** Changes tasks' runs under the lock of their lanes, then tells whichever node must act. */
+  async #change<T>(tasks: string[], work: (tx: Sql, ledger: Ledger) => Promise<T>): Promise<T> {
     const { store, now, wake } = this.options;
     const [result, ledger] = await transact(store, async (tx) => {
-      const ledger = await openLedger(tx, { tasks: [task] }, now);
+      const ledger = await openLedger(tx, { tasks }, now);
       const result = await work(tx, ledger);
       await saveLedger(tx, ledger);
       await tx.dialect.notify(tx.db);

@@ -1,3 +1,4 @@
+import { isTooDeep, TOO_DEEP } from "../base/json.js";
 import { formatDuration } from "../base/time.js";
 import { startTimer } from "../base/timer.js";
 import type { Action } from "../config/model.js";
@@ -68,6 +69,7 @@ export class Control {
       });
       startClocks();
       const { status, reason, exitCode, output } = await job.result;
+      if (isTooDeep(output)) return { status: "failed", reason: `the output ${TOO_DEEP}`, exitCode };
       // A job that finished before the request to stop reached it has done its work.
       if (ending && status !== "succeeded") return { ...ending, exitCode };
       return { status: status === "stopped" ? "interrupted" : status, reason, exitCode, output };

@@ -1,1 +1,11 @@
 export type Json = null | boolean | number | string | Json[] | { [key: string]: Json };
+
+/** JSON can be parsed to any depth, but whatever walks or writes it runs out of stack. */
+const DEEPEST = 100;
+
+export const TOO_DEEP = `is nested more than ${DEEPEST} levels deep`;
+
+export function isTooDeep(value: Json | undefined, room = DEEPEST): boolean {
+  if (typeof value !== "object" || value === null) return false;
+  return room === 0 || Object.values(value).some((inner) => isTooDeep(inner, room - 1));
+}

@@ -31,14 +31,14 @@ export function adopt(
     const generation = fleet.generation + 1;
     const diff = diffTasks(await taskHashes(tx), revision.tasks);
     const touched = [...diff.added, ...diff.changed, ...diff.removed];
-    await syncLanes(tx, revision, touched, now, generation);
-
     const at = now();
+    await syncLanes(tx, revision, touched, now, { generation, changedAt: at });
+
     const before = await taskRows(tx, diff.changed);
     const rows = [...diff.added, ...diff.changed].map((name) => {
       const task = revision.tasks.get(name) as Task;
       const addedAt = before.get(name)?.addedAt ?? at;
-      return { name, hash: task.hash, schedule: armedSchedule(task), generation, commit, addedAt };
+      return { name, hash: task.hash, schedule: armedSchedule(task), generation, commit, changedAt: at, addedAt };
     });
     await replaceTasks(tx, touched, rows);
     // Nodes may have joined, or changed their labels, while they were on another commit.

@@ -7,6 +7,7 @@ import { deleteNodes, lockFleet, readNodes, saveNode, updateFleet } from "../sto
 import { rewind } from "../store/leaps.js";
 import { type Sql, transact } from "../store/store.js";
 import type { NodeRow } from "../store/tables.js";
+import { renameNode } from "../store/unfinished.js";
 import { noteLeap } from "./leaps.js";
 import { SILENT_AFTER } from "./members.js";
 
@@ -75,7 +76,10 @@ export async function claimName(store: Sql, node: Newcomer, log: Log): Promise<P
         }
       }
       const others = nodes.filter((other) => other !== holder).map(({ name }) => name);
-      if (!tx.shared) await deleteNodes(tx, others);
+      if (!tx.shared) {
+        for (const former of others) await renameNode(tx, former, node.name);
+        await deleteNodes(tx, others);
+      }
       const last = { commit: holder?.commit ?? null, generation: holder?.generation ?? 0 };
       const fresh = { state: "up", formed: 0, rejected: null, trouble: null, skew: 0 } as const;
       await saveNode(tx, { ...node, ...fresh, ...last, drained: holder?.drained ?? 0 });

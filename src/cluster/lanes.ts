@@ -1,6 +1,6 @@
 // Keeps the set of lanes in step with the tasks and the nodes. The caller holds the fleet's lock.
 import type { Revision, Task } from "../config/model.js";
-import { eligible, laneId } from "../reconcile/placement.js";
+import { eligible, type Labelled, laneId, matches } from "../reconcile/placement.js";
 import { settle } from "../runs/firings.js";
 import type { Lane, Ledger } from "../runs/ledger.js";
 import { openLedger, saveLedger } from "../runs/ledger-store.js";
@@ -19,6 +19,17 @@ export function fanOuts(revision: Revision): string[] {
   return [...revision.tasks.values()].filter((task) => task.placement.spread !== "one").map((task) => task.name);
 }
 
+type Change = Pick<LaneRow, "generation" | "changedAt">;
+
+/** A service that is only to be replaced runs on until a node that has the new definition stops it. */
+function stopUnwantedService(ledger: Ledger, lane: Lane, task: Task, nodes: Labelled[]): void {
+  for (const run of lane.runs) {
+    if (run.trigger !== "service" || run.status !== "running") continue;
+    const placed = nodes.some((node) => node.name === run.node && matches(task.placement, node));
+    if (!task.service || !task.enabled || !placed) ledger.change(run, { cancel: "its definition changed" });
+  }
+}
+
 function retire(ledger: Ledger, lane: Lane, reason: string): void {
   for (const run of lane.runs) {
     if (run.status === "queued") ledger.close(run, run.attempt === 0 ? "skipped" : "cancelled", reason);
@@ -28,15 +39,14 @@ function retire(ledger: Ledger, lane: Lane, reason: string): void {
 }
 
 /**
- * Gives these tasks the lanes that `revision` and the known nodes call for. With a `generation`, the tasks have changed
- * in it, and the `tasks` table still says what they were.
+ * Gives these tasks the lanes that `revision` and the known nodes call for. With a `change`, the tasks have changed,
+ * and the `tasks` table still says what they were.
  */
-export async function syncLanes(tx: Sql, revision: Revision, names: string[], now: () => number, generation?: number) {
+export async function syncLanes(tx: Sql, revision: Revision, names: string[], now: () => number, change?: Change) {
   if (names.length === 0) return;
   const nodes = (await readNodes(tx)).map(({ name, labels }) => ({ name, labels: JSON.parse(labels) }));
   const stored = await taskRows(tx, names);
   const ledger = await openLedger(tx, { tasks: names }, now);
-  const changed = generation !== undefined;
   const created: LaneRow[] = [];
   const retired: string[] = [];
   for (const name of names) {
@@ -44,7 +54,7 @@ export async function syncLanes(tx: Sql, revision: Revision, names: string[], no
     const scopes = new Set(task ? eligible(task.placement, nodes).keys() : []);
     for (const lane of ledger.lanesOf(name)) {
       const stays = scopes.delete(lane.scope);
-      const rescheduled = changed && task !== undefined && old?.schedule !== armedSchedule(task);
+      const rescheduled = change && task !== undefined && old?.schedule !== armedSchedule(task);
       const reason = stays ? "its triggers changed" : task ? "it is no longer placed there" : "the task was removed";
       if (old?.schedule && (rescheduled || !stays)) {
         settle(ledger, lane, JSON.parse(old.schedule), `no node fired it in time, and ${reason}`);
@@ -52,10 +62,11 @@ export async function syncLanes(tx: Sql, revision: Revision, names: string[], no
       if (!stays) {
         retire(ledger, lane, reason);
         retired.push(lane.id);
-      } else if (changed) {
+      } else if (change) {
         // Nothing fires for a time that had passed when it was scheduled.
         const rearmed = rescheduled ? { cursor: Math.max(lane.cursor, ledger.now), since: ledger.now } : {};
-        ledger.changeLane(lane, { generation, ...rearmed });
+        ledger.changeLane(lane, { ...change, ...rearmed });
+        stopUnwantedService(ledger, lane, task as Task, nodes);
       }
     }
     for (const scope of scopes) {
@@ -63,10 +74,11 @@ export async function syncLanes(tx: Sql, revision: Revision, names: string[], no
         id: laneId(name, scope),
         task: name,
         scope,
-        generation: generation ?? old?.generation ?? 0,
+        ...(change ?? { generation: old?.generation ?? 0, changedAt: old?.changedAt ?? 0 }),
         cursor: ledger.now,
         since: ledger.now,
         deployed: 0,
+        backlog: 0,
         failures: 0,
         lastSuccessAt: null,
         stretchId: null,

@@ -12,7 +12,7 @@ import { offer, type Reach } from "../runs/offer.js";
 import { conclude } from "../runs/results.js";
 import { isTimed } from "../runs/state.js";
 import { insertMany } from "../store/batch.js";
-import { cursorsOf, deleteJoin, runsAt } from "../store/events.js";
+import { deleteJoin, firingStates, runsAt } from "../store/events.js";
 import type { Sql } from "../store/store.js";
 import type { JoinRow } from "../store/tables.js";
 import { localIso } from "../triggers/zone.js";
@@ -65,7 +65,9 @@ export class AfterTriggers {
       const { id, task: cause, scheduledAt } = outcome.run;
       for (const task of followersOf(this.revision, cause)) {
         for (const after of aftersOf(task).filter(({ tasks }) => tasks.includes(cause))) {
-          if (this.#isJoin(after)) joins.set(`${task.name} ${scheduledAt}`, { task: task.name, scheduledAt });
+          // These fire on each node by itself, so there are no other nodes to wait for.
+          const alone = after.tasks.length === 1 && ["watch", "startup", "service"].includes(outcome.run.trigger);
+          if (this.#isJoin(after) && !alone) joins.set(`${task.name} ${scheduledAt}`, { task: task.name, scheduledAt });
           else this.#follow(task, after, [outcome], scheduledAt, id);
         }
       }
@@ -107,8 +109,11 @@ export class AfterTriggers {
     if (fanOut) {
       const going = latest.filter((run) => !ended.includes(run));
       if (going.some((run) => run.status === "running" || this.reach.served(laneId(name, run.scope)))) return "waiting";
-      const lanes = records.some(isTimed) ? await cursorsOf(this.tx, name) : [];
-      if (lanes.some((lane) => lane.cursor < at && this.reach.served(lane.id))) return "waiting";
+      const [timed, deploy] = [records.some(isTimed), records.some(({ trigger }) => trigger === "deploy")];
+      const unfired = (await firingStates(this.tx, name)).filter(
+        (lane) => (timed && lane.cursor < at) || (deploy && lane.changedAt === at && lane.deployed < lane.generation),
+      );
+      if (unfired.some((lane) => this.reach.served(lane.id))) return "waiting";
     }
     const run = ended.find(({ status }) => status !== "succeeded") ?? ended[0];
     if (!run) return undefined;

@@ -27,6 +27,12 @@ export function scopeOn(placement: Placement, node: Labelled): string | undefine
   return Object.hasOwn(node.labels, spread.per) ? `${spread.per}=${node.labels[spread.per]}` : undefined;
 }
 
+/** Whether a scope is of the kind that this placement makes. */
+export function isScopeOf({ spread }: Placement, scope: string): boolean {
+  if (spread === "one") return scope === "";
+  return spread === "all" ? scope !== "" && !scope.includes("=") : scope.startsWith(`${spread.per}=`);
+}
+
 /** The nodes that may run a task, by scope. A one-node task has its scope even when no node matches. */
 export function eligible<Node extends Labelled>(placement: Placement, nodes: readonly Node[]): Map<string, Node[]> {
   const scopes = new Map<string, Node[]>(placement.spread === "one" ? [["", []]] : []);

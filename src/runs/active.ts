@@ -18,6 +18,14 @@ import type { Spool } from "./spool.js";
 /** A result that the database has not taken by now goes to the disk. */
 const SPOOL_AFTER = 250;
 
+/** Of results, in one transaction. */
+const MOST_BYTES = 8 * 2 ** 20;
+
+function sizeOf({ chunks, ended }: Report): number {
+  const { output, steps } = ended?.result ?? {};
+  return chunks.reduce((sum, { data }) => sum + data.length, JSON.stringify([output, steps]).length);
+}
+
 interface Entry {
   attempt: Attempt;
   lane: string;
@@ -113,7 +121,8 @@ export class ActiveRuns {
     this.#running.set(key, entry);
     if (attempt.task.service) this.#services++;
     entry.handle = cutOff ? executor.rollBack(attempt, cutOff, observer) : executor.start(attempt, observer);
-    return entry.handle.result.then((result) => {
+    const broken = (error: unknown): AttemptResult => ({ status: "failed", reason: messageOf(error) });
+    return entry.handle.result.catch(broken).then((result) => {
       const report = { ...this.#report(entry), ended: { result, at: this.options.now() } };
       if (attempt.task.service) this.#services--;
       this.#running.delete(key);
@@ -140,9 +149,11 @@ export class ActiveRuns {
   reports(most: number, withLogs: boolean): Report[] {
     const live = new Set(withLogs ? [...this.#journalling, ...this.#logging] : this.#journalling);
     const reports = [...live].map((entry) => this.#report(entry));
+    let bytes = 0;
     for (const { report } of this.#ended.values()) {
-      if (reports.length >= live.size + most) break;
+      if (reports.length >= live.size + most || bytes > MOST_BYTES) break;
       reports.push(report);
+      bytes += sizeOf(report);
     }
     return reports;
   }

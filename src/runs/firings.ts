@@ -75,9 +75,9 @@ function overrun(ledger: Ledger, lane: Lane, task: Task): string | undefined {
   return task.overlap === "allow" && isFull(lane) ? FULL : undefined;
 }
 
-function fire(ledger: Ledger, lane: Lane, task: Task, at: number, overdue: boolean): void {
+function fire(ledger: Ledger, lane: Lane, task: Task, at: number, overdue: boolean, held?: string): void {
   const firing = timed(task.schedule, at);
-  const barred = exception(task, at) ?? holdReason(lane);
+  const barred = exception(task, at) ?? held;
   const dropped = barred ?? (overdue ? undefined : overrun(ledger, lane, task));
   if (dropped) {
     const record = ledger.writeOff(lane, "skipped", dropped, firing);
@@ -129,7 +129,8 @@ export function fireTimed(ledger: Ledger, lane: Lane, task: Task, node: string):
       miss(ledger, lane, schedule, { first, last: lastMissed, count }, missedBecause(task));
     }
     const overdue = task.catchUp === "all" && (late || newest.length > 1);
-    for (const at of newest.slice(stale.length)) fire(ledger, lane, task, at, overdue);
+    const held = holdReason(lane);
+    for (const at of newest.slice(stale.length)) fire(ledger, lane, task, at, overdue, held);
     ledger.changeLane(lane, { cursor: last });
   }
   const next = nextFiring(schedule, lane.cursor);
@@ -147,6 +148,6 @@ export function fireStartup(ledger: Ledger, lane: Lane, incarnation: string): vo
 
 export function fireDeploy(ledger: Ledger, lane: Lane, task: Task): void {
   if (lane.deployed >= lane.generation || !hasEvent(task, "deploy")) return;
-  ledger.add(lane, { trigger: "deploy", scheduledAt: ledger.now, key: `deploy ${lane.generation}` });
+  ledger.add(lane, { trigger: "deploy", scheduledAt: lane.changedAt, key: `deploy ${lane.generation}` });
   ledger.changeLane(lane, { deployed: lane.generation });
 }

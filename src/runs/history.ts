@@ -12,6 +12,7 @@ import { deleteOldestLogs, logBytes } from "../store/logs.js";
 import { deleteExpired, deleteRuns, historyAfter, oldSuccesses } from "../store/pruning.js";
 import { type Sql, type Store, transact } from "../store/store.js";
 import type { LeapRow } from "../store/tables.js";
+import { earliestUnfinished } from "../store/unfinished.js";
 
 /** A success is folded once its task has this many newer records. */
 const UNFOLDED = 200;
@@ -32,6 +33,8 @@ export interface HistoryOptions {
   store: Store;
   log: Log;
   now(): number;
+  /** Another task has an `after` trigger on it. */
+  isFollowed(task: string): boolean;
   limits(): Settings["history"] | undefined;
 }
 
@@ -79,7 +82,7 @@ export class History {
       for (const task of this.#toFold) {
         if (this.#loop.stopped) break;
         this.#toFold.delete(task);
-        await this.#step((tx) => fold(tx, task));
+        await this.#step((tx) => fold(tx, task, this.options.isFollowed(task)));
       }
       if (this.#logged) await this.#evict(limits.logTotal);
       if (monotonic() - this.#expiredAt > Math.min(HOUR, limits.keep / 2)) await this.#expire(limits.keep);
@@ -120,12 +123,15 @@ export class History {
 }
 
 /** Leaves one record, with a count, for the old successes of each lane, trigger and UTC day. */
-export async function fold(tx: Sql, task: string): Promise<void> {
+export async function fold(tx: Sql, task: string, followed: boolean): Promise<void> {
+  // A join may still need the success and its output.
+  const before = (followed ? await earliestUnfinished(tx) : null) ?? Number.POSITIVE_INFINITY;
   type Success = Awaited<ReturnType<typeof oldSuccesses>>[number];
   const firsts = new Map<string, Success>();
   const grown = new Set<Success>();
   const folded: string[] = [];
   for (const run of await oldSuccesses(tx, task, UNFOLDED)) {
+    if (run.scheduledAt >= before) continue;
     const key = `${run.scope} ${run.trigger} ${Math.floor(run.scheduledAt / DAY)}`;
     const first = firsts.get(key);
     if (!first) {

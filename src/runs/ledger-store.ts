@@ -10,13 +10,15 @@ export interface Wanted {
   tasks?: string[];
   /** Runs in those lanes to load even if they are closed. */
   runs?: string[];
+  /** Leave out the far end of long catch-ups. */
+  headsOnly?: boolean;
 }
 
 /** Locks lanes and reads their state. The time is read last, since a lock can be long in coming. */
 export async function openLedger(tx: Sql, wanted: Wanted, now: () => number): Promise<Ledger> {
   const lanes = await lockLanes(tx, wanted.lanes ?? [], wanted.tasks ?? []);
   const tasks = [...new Set([...(wanted.lanes ?? []).map(taskOfLane), ...(wanted.tasks ?? [])])];
-  const open = await openRunsOf(tx, tasks);
+  const open = await openRunsOf(tx, tasks, wanted.headsOnly ? lanes : undefined);
   const found = new Set(open.map((run) => run.id));
   const others = [...(wanted.runs ?? []), ...lanes.flatMap((lane) => lane.stretchId ?? [])];
   const closed = await runStates(
@@ -24,7 +26,11 @@ export async function openLedger(tx: Sql, wanted: Wanted, now: () => number): Pr
     others.filter((id) => !found.has(id)),
   );
   const pauses = await pausesOf(tx, tasks);
-  return new Ledger(now(), lanes, [...open, ...closed], pauses);
+  const ledger = new Ledger(now(), lanes, [...open, ...closed], pauses);
+  for (const lane of ledger.lanes.values()) {
+    if (lane.backlog && !lane.runs.some((run) => run.overdue)) ledger.changeLane(lane, { backlog: 0 });
+  }
+  return ledger;
 }
 
 /** Writes what has changed so far. A new run whose firing already has a record is dropped from the ledger. */

@@ -58,6 +58,7 @@ export class Ledger {
   readonly runChanges = new Map<string, Fields>();
   readonly laneChanges = new Map<string, Partial<LaneRow>>();
   readonly signals: Insertable<SignalTable>[] = [];
+  readonly #elsewhere = new Map<string, Run[]>();
   readonly #byTask = new Map<string, Lane[]>();
 
   constructor(
@@ -74,13 +75,20 @@ export class Ledger {
     }
     for (const run of runs) {
       this.runs.set(run.id, run);
-      if (run.open) this.laneOf(run)?.runs.push(run);
+      const lane = this.laneOf(run);
+      if (run.open && lane) lane.runs.push(run);
+      else if (run.open && !this.#elsewhere.get(run.task)?.push(run)) this.#elsewhere.set(run.task, [run]);
     }
   }
 
   /** Undefined once the task is gone. */
   laneOf(run: Run): Lane | undefined {
     return this.lanes.get(laneId(run.task, run.scope));
+  }
+
+  /** The task's open runs outside the ledger's lanes. */
+  runsElsewhere(task: string): Run[] {
+    return this.#elsewhere.get(task)?.filter((run) => run.open) ?? [];
   }
 
   pauseOf(task: string): PauseRow | undefined {
@@ -100,6 +108,7 @@ export class Ledger {
     this.runs.set(id, run);
     this.newRuns.set(id, run);
     if (run.open) lane.runs.push(run);
+    if (run.overdue && !lane.backlog) this.changeLane(lane, { backlog: 1 });
     if (lane.stretchId) this.changeLane(lane, { stretchId: null });
     return run;
   }

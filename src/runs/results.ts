@@ -73,8 +73,8 @@ export function conclude(ledger: Ledger, run: Run, task: Task | undefined, given
   if (status === "succeeded") succeed(ledger, lane, run, at);
   else if (service ? status === "failed" || status === "timed-out" : failed) fail(ledger, lane, run);
   // Queued here, since the lane may belong to another node, which looks only for waiting runs.
-  if (service && task?.service && task.enabled && lane.runs.length === 0) {
-    queueService(ledger, lane, run.id, failed ? delayAfter(Math.max(1, lane.failures), SERVICE_RESTART) : 0);
+  if (task?.service && task.enabled && lane.runs.length === 0) {
+    queueService(ledger, lane, run.id, service && failed ? delayAfter(Math.max(1, lane.failures), SERVICE_RESTART) : 0);
   }
   return true;
 }

@@ -24,6 +24,7 @@ export const pauseReason = ({ pause }: Lane): string =>
 export const hasEvent = (task: Task, kind: Task["events"][number]["kind"]): boolean =>
   task.enabled && task.events.some((event) => event.kind === kind);
 
-export const isFull = (lane: Lane): boolean => lane.runs.length >= BACKLOG;
+export const isFull = (lane: Lane): boolean =>
+  lane.runs.length >= BACKLOG && lane.runs.filter((run) => !run.overdue).length >= BACKLOG;
 
 export const FULL = `${BACKLOG} runs were already waiting`;

@@ -1,6 +1,7 @@
 // Which of a lane's waiting runs may start.
 import type { Task } from "../config/model.js";
-import type { Lane, Run } from "./ledger.js";
+import { isScopeOf } from "../reconcile/placement.js";
+import type { Lane, Ledger, Run } from "./ledger.js";
 import { isHolding, isPaused, isWaiting } from "./state.js";
 
 export interface Starter {
@@ -29,6 +30,21 @@ export function runsInTurn(lane: Lane, task: Task, starter: Starter, now: number
   }
   const catchingUp = begun.find((run) => run.overdue) ?? lane.runs.find((run) => run.overdue);
   return lane.runs.filter((run) => ready(run) && (!run.overdue || run === catchingUp));
+}
+
+/** A run from before the task's placement changed belongs to no lane now, and keeps its place in all of them. */
+export function isBlockedByStray(ledger: Ledger, task: Task): boolean {
+  const blocks = (run: Run): boolean =>
+    isHolding(run) || (run.status === "running" && (task.overlap !== "allow" || task.service));
+  return ledger.runsElsewhere(task.name).some((run) => !isScopeOf(task.placement, run.scope) && blocks(run));
+}
+
+/** A run that only one node may start must not hold up its lane for good when that node is gone. */
+export function dropStranded(ledger: Ledger, lane: Lane, liveNodes: string[], patience: number): void {
+  for (const run of lane.runs) {
+    if (run.status !== "queued" || run.pinnedTo === null || liveNodes.includes(run.pinnedTo)) continue;
+    if ((run.readyAt ?? 0) + patience < ledger.now) ledger.close(run, "cancelled", `${run.pinnedTo} was not available`);
+  }
 }
 
 /** The next moment at which a waiting run becomes ready or a pause ends. */

@@ -6,7 +6,7 @@ import { fireDeploy, fireStartup, fireTimed } from "../runs/firings.js";
 import type { Lane, Ledger, Run } from "../runs/ledger.js";
 import { saveLedger } from "../runs/ledger-store.js";
 import { tendService } from "../runs/results.js";
-import { earliest, nextTurn, runsInTurn } from "../runs/turns.js";
+import { dropStranded, earliest, isBlockedByStray, nextTurn, runsInTurn } from "../runs/turns.js";
 import type { Sql } from "../store/store.js";
 import { queueHeads } from "../store/unfinished.js";
 
@@ -26,6 +26,9 @@ export interface Duty {
   liveNodes: string[];
 }
 
+/** Keeps a transaction short, even when many lanes each catch up a thousand firings. */
+const MOST_NEW_RUNS = 3000;
+
 export class Claims {
   readonly started: Run[] = [];
   /** When each lane next needs attention. */
@@ -34,7 +37,7 @@ export class Claims {
   readonly crowded: string[] = [];
   /** Lanes whose task the fleet has changed since this node's revision. */
   readonly stalled: string[] = [];
-  /** Lanes outside the ledger whose turn in a queue has come. */
+  /** Lanes for the next tick: there was no room in this one, or their turn in a queue has come. */
   readonly next: string[] = [];
   readonly startedUp: string[] = [];
   readonly #inLine = new Map<string, Run>();
@@ -46,25 +49,39 @@ export class Claims {
     private room: number,
   ) {}
 
-  decide(lane: Lane, startup: boolean): void {
+  decide(id: string, startup: boolean): void {
+    const { ledger, duty } = this;
+    const lane = ledger.lanes.get(id);
+    if (ledger.newRuns.size >= MOST_NEW_RUNS) this.next.push(id);
+    else if (lane) this.#decide(lane, startup);
+    // The fleet has removed it, and may yet bring it back.
+    else if (duty.lanes.has(id)) this.stalled.push(id);
+  }
+
+  #decide(lane: Lane, startup: boolean): void {
     const { ledger, self, duty } = this;
     const current = lane.generation <= duty.generation;
     const task = current && duty.starting ? duty.checkout.revision.tasks.get(lane.task) : undefined;
     const owner = duty.lanes.has(lane.id);
     let wake: number | undefined;
     if (task && owner) {
+      dropStranded(ledger, lane, duty.liveNodes, duty.checkout.revision.settings.cluster.lease);
       const nextFiring = fireTimed(ledger, lane, task, self.node);
       if (startup) {
         fireStartup(ledger, lane, self.incarnation);
         this.startedUp.push(lane.id);
       }
       fireDeploy(ledger, lane, task);
-      wake = earliest([nextFiring, tendService(ledger, lane, task)]);
+      // Only the head of a catch-up is in the ledger.
+      const readOn = lane.backlog && !lane.runs.some((run) => run.overdue) ? ledger.now : undefined;
+      wake = earliest([nextFiring, readOn, tendService(ledger, lane, task)]);
     }
     if (!current) this.stalled.push(lane.id);
     this.wakes.set(lane.id, task && earliest([wake, nextTurn(lane, ledger.now)]));
 
-    const inTurn = new Set(task ? runsInTurn(lane, task, { node: self.node, owner }, ledger.now) : []);
+    const inTurn = new Set(
+      task && !isBlockedByStray(ledger, task) ? runsInTurn(lane, task, { node: self.node, owner }, ledger.now) : [],
+    );
     for (const run of lane.runs) {
       if (inTurn.has(run) && task?.queue) {
         if (run.waitingOn !== self.node) ledger.change(run, { queue: task.queue, waitingOn: self.node });

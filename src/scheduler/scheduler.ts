@@ -73,7 +73,8 @@ export class Scheduler {
   #poll = true;
   #sweepAt = 0;
   #logsAt: number | undefined;
-  #failing = false;
+  /** The last tick did not commit. */
+  failing = false;
 
   constructor(private readonly options: SchedulerOptions) {
     this.#connection = options.store.dedicated("runs");
@@ -152,11 +153,11 @@ export class Scheduler {
       await this.options.keepUp();
       if (this.#poll) await this.#findWork();
       await this.#tick(this.#duty);
-      if (this.#failing) log.info("the database takes runs again");
-      this.#failing = false;
+      if (this.failing) log.info("the database takes runs again");
+      this.failing = false;
     } catch (error) {
-      if (!this.#failing) log.error(`nothing can start until runs can be recorded again: ${messageOf(error)}`);
-      this.#failing = true;
+      if (!this.failing) log.error(`nothing can start until runs can be recorded again: ${messageOf(error)}`);
+      this.failing = true;
       // The transaction may have committed all the same.
       this.#sweepAt = 0;
       this.#poll = true;
@@ -170,7 +171,7 @@ export class Scheduler {
 
     const lanesWait =
       this.#due.size + this.#arming.size + this.#queues.size > 0 || (this.#crowded.size > 0 && this.#room > 0);
-    if (active.urgent || (lanesWait && this.options.leaseValid())) return 0;
+    if (active.urgent || this.#poll || (lanesWait && this.options.leaseValid())) return 0;
     const untilDue = (this.#agenda.next ?? Number.POSITIVE_INFINITY) - this.#lead - now();
     const untilLogs = (this.#logsAt ?? Number.POSITIVE_INFINITY) - monotonic();
     return Math.max(0, Math.min(LONGEST_SLEEP, untilDue, untilLogs));
@@ -196,7 +197,8 @@ export class Scheduler {
     this.#poll = false;
     for (const work of await lanesWithWork(this.#connection, self.node, now() + LONGEST_SLEEP)) {
       const lane = laneId(work.task, work.scope);
-      const mine = work.pinnedTo === null ? this.#duty?.lanes.has(lane) : work.pinnedTo === self.node;
+      const pinned = work.pinnedTo !== null && this.#duty?.liveNodes.includes(work.pinnedTo);
+      const mine = pinned ? work.pinnedTo === self.node : this.#duty?.lanes.has(lane);
       if (work.status === "running") this.#due.add(lane);
       else if (work.queue) this.#queues.add(work.queue);
       else if (mine && !this.#crowded.has(lane)) this.#due.add(lane);
@@ -247,6 +249,8 @@ export class Scheduler {
       if (this.options.leaseValid()) this.options.launch(duty, outcome);
       else this.#sweepAt = 0;
       this.#note(outcome, duty === this.#duty);
+      // A run that outlived its lane may have held up the lanes that replaced it.
+      this.#poll ||= reports.some(({ ended, lane }) => ended && !outcome.ledger.lanes.has(lane));
     } catch (error) {
       for (const lane of lanes) this.#due.add(lane);
       if (withLogs) this.#logsAt = 0;

@@ -86,7 +86,8 @@ export async function tick(tx: Sql, work: Work): Promise<Outcome> {
   const wanted = {
     lanes: [...new Set([...work.lanes, ...ending, ...reports.map((report) => report.lane)])],
     tasks: [...new Set([...followers, ...joins.map((join) => join.task)])],
-    runs: reports.map((report) => report.runId),
+    runs: [...reports.map((report) => report.runId), ...orphans.map(({ id }) => id)],
+    headsOnly: true,
   };
   const ledger = await openLedger(tx, wanted, work.now);
 
@@ -97,11 +98,8 @@ export async function tick(tx: Sql, work: Work): Promise<Outcome> {
 
   const claims = new Claims(ledger, self, duty, work.room);
   // Lanes that have waited for room come before those that just made some.
-  for (const id of new Set([...wanted.lanes, ...ledger.lanes.keys()])) {
-    const lane = ledger.lanes.get(id);
-    if (lane) claims.decide(lane, work.startup.has(id));
-  }
-  const freed = [...wanted.runs, ...orphans.map(({ id }) => id)].flatMap((id) => ledger.runs.get(id)?.queue ?? []);
+  for (const id of new Set([...wanted.lanes, ...ledger.lanes.keys()])) claims.decide(id, work.startup.has(id));
+  const freed = wanted.runs.flatMap((id) => ledger.runs.get(id)?.queue ?? []);
   await claims.admit(tx, [...work.queues, ...freed]);
 
   const stopsOther = [...ledger.runChanges.values()].some((change) => change.cancel);

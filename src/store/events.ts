@@ -67,6 +67,10 @@ export async function runsAt(tx: Sql, tasks: string[], scheduledAt: number) {
   return runs.sort((a, b) => a.seq - b.seq);
 }
 
-export function cursorsOf(tx: Sql, task: string) {
-  return tx.db.selectFrom("lanes").select(["id", "scope", "cursor"]).where("task", "=", task).execute();
+export function firingStates(tx: Sql, task: string) {
+  return tx.db
+    .selectFrom("lanes")
+    .select(["id", "cursor", "generation", "changedAt", "deployed"])
+    .where("task", "=", task)
+    .execute();
 }

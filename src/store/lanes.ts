@@ -45,14 +45,21 @@ export function lockLanes(tx: Sql, ids: string[], tasks: string[]): Promise<Lane
   return (tx.shared ? query.orderBy("id").forUpdate() : query).execute();
 }
 
-/** Oldest first. */
-export async function openRunsOf(tx: Sql, tasks: string[]): Promise<RunState[]> {
-  const runs = await tx.db
+/** Enough of a catch-up to end one run and start the next. */
+const BACKLOG_HEAD = 8;
+
+/** Oldest first. Given `lanes`, it reads only the head of each one's catch-up, which may be a thousand runs long. */
+export async function openRunsOf(tx: Sql, tasks: string[], lanes?: LaneRow[]): Promise<RunState[]> {
+  const open = tx.db
     .selectFrom("runs")
     .select([...STATE, "seq"])
-    .where(IS_OPEN)
-    .where(tx.dialect.oneOf("task", tasks))
-    .execute();
+    .where(IS_OPEN);
+  const ofTasks = open.where(tx.dialect.oneOf("task", tasks));
+  const runs = await (lanes ? ofTasks.where("overdue", "=", 0) : ofTasks).execute();
+  for (const { task, scope } of lanes?.filter((lane) => lane.backlog) ?? []) {
+    const backlog = open.where("task", "=", task).where("overdue", "=", 1).where("scope", "=", scope);
+    runs.push(...(await backlog.orderBy("seq").limit(BACKLOG_HEAD).execute()));
+  }
   // Asked to sort, SQLite would read each task's whole history from the index that is in this order.
   return runs.sort((a, b) => a.seq - b.seq);
 }

@@ -16,7 +16,7 @@ export async function forgetFuture(tx: Sql, now: number): Promise<void> {
 
 /** Undoes what a clock that ran ahead did: the firings since `from` that it wrote off are due again. */
 export async function rewind(tx: Sql, from: number, now: number): Promise<void> {
-  await tx.db
+  const { numUpdatedRows } = await tx.db
     .updateTable("lanes")
     .set({
       cursor: sql`case when since > ${now} then ${now} when since > ${from} then since else ${from} end`,
@@ -24,7 +24,8 @@ export async function rewind(tx: Sql, from: number, now: number): Promise<void> 
       stretchId: null,
     })
     .where("cursor", ">", now)
-    .execute();
+    .executeTakeFirst();
+  if (numUpdatedRows === 0n) return;
   await tx.db
     .deleteFrom("runs")
     .where(sql<boolean>`open = 0 and status <> 'succeeded'`)

@@ -20,11 +20,11 @@ const first: Migration = {
       lease bigint not null, "startedAt" bigint not null, "seenAt" bigint not null)`,
     `create table tasks (
       name text primary key, hash text not null, schedule text, generation bigint not null, "commit" text not null,
-      "addedAt" bigint not null)`,
+      "changedAt" bigint not null, "addedAt" bigint not null)`,
     `create table lanes (
       id text primary key, task text not null, scope text not null, generation bigint not null, cursor bigint not null,
       since bigint not null, deployed bigint not null, failures bigint not null, "lastSuccessAt" bigint,
-      "stretchId" text)`,
+      "stretchId" text, "changedAt" bigint not null, backlog bigint not null)`,
     "create index lanes_by_task on lanes (task)",
     "create index lanes_failing on lanes (task) where failures > 0",
     `create table runs (
@@ -36,7 +36,7 @@ const first: Migration = {
       "logSize" bigint not null, input text, output text, steps text)`,
     "create index runs_by_task on runs (task, seq)",
     `create index runs_by_time on runs (task, "scheduledAt")`,
-    "create index runs_open on runs (task) where open = 1",
+    "create index runs_open on runs (task, overdue, scope, seq) where open = 1",
     "create index runs_unusual on runs (status, seq) where open = 0 and status <> 'succeeded'",
     "create index runs_unusual_by_task on runs (task, status, seq) where open = 0 and status <> 'succeeded'",
     `create table logs (

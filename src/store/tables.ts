@@ -60,6 +60,7 @@ export interface TaskRow {
   /** The generation and commit that last changed it. */
   generation: number;
   commit: string;
+  changedAt: number;
   addedAt: number;
 }
 
@@ -79,8 +80,12 @@ export interface LaneRow {
   cursor: number;
   /** When its present schedule was armed. */
   since: number;
+  /** When the fleet adopted that generation: the scheduled time of `deploy`, the same on every node. */
+  changedAt: number;
   /** The generation for which `deploy` last fired. */
   deployed: number;
+  /** It may have `overdue` runs that are still open. */
+  backlog: Flag;
   /** Runs that failed for good since the last success. */
   failures: number;
   lastSuccessAt: number | null;

@@ -1,4 +1,6 @@
 // Searches among the fleet's unfinished runs.
+import { sql } from "kysely";
+import { SECOND } from "../base/time.js";
 import { IS_OPEN } from "./lanes.js";
 import type { Sql } from "./store.js";
 
@@ -37,18 +39,41 @@ export async function queueHeads(store: Sql, queue: string, concurrency: number,
     .execute();
 }
 
-/** Runs that are running, or await a rollback, on these nodes or on one that has been forgotten. */
+/** Time for a restarted node to store the results that wait on its disk. */
+const SETTLING = 20 * SECOND;
+
+/** The node has a new agent, which has not settled this run of its last one. */
+const abandoned = (store: Sql) =>
+  sql<boolean>`(status = 'running' and runs.incarnation <> nodes.incarnation
+    and nodes."startedAt" + ${SETTLING} < ${store.dialect.now()})`;
+
+/** Runs that are running, or await a rollback, on these nodes, or that their node has abandoned (`seenAt` is null). */
 export function runsOnNodes(store: Sql, nodes: string[]) {
   return store.db
     .selectFrom("runs")
     .leftJoin("nodes", "nodes.name", "runs.node")
-    .select(["id", "task", "scope", "attempt", "runs.incarnation", "node", "runs.commit", "nodes.seenAt"])
+    .select(["id", "task", "scope", "attempt", "runs.incarnation", "node", "runs.commit"])
+    .select(sql<number | null>`case when ${abandoned(store)} then null else nodes."seenAt" end`.as("seenAt"))
     .where(IS_OPEN)
     .where((eb) => eb("status", "=", "running").or("rollback", "=", "pending"))
-    .where((eb) => eb.or([store.dialect.oneOf("node", nodes), eb("nodes.name", "is", null)]))
+    .where((eb) => eb.or([store.dialect.oneOf("node", nodes), eb("nodes.name", "is", null), abandoned(store)]))
     .execute();
 }
 
-export function runsPinnedTo(store: Sql, node: string) {
-  return store.db.selectFrom("runs").select(["id", "task"]).where(IS_OPEN).where("pinnedTo", "=", node).execute();
+/** A standalone node that comes back under another name still has its runs to settle and roll back. */
+export async function renameNode(tx: Sql, from: string, to: string): Promise<void> {
+  for (const column of ["node", "pinnedTo"] as const) {
+    await tx.db.updateTable("runs").set(column, to).where(IS_OPEN).where(column, "=", from).execute();
+  }
+}
+
+/** The earliest scheduled time that some run has yet to finish. */
+export async function earliestUnfinished(tx: Sql): Promise<number | null> {
+  const { at } = await tx.db
+    .selectFrom("runs")
+    .select(sql<number | null>`min("scheduledAt" + 0)`.as("at"))
+    .where(IS_OPEN)
+    .where("trigger", "<>", "service")
+    .executeTakeFirstOrThrow();
+  return at;
 }

@@ -242,3 +242,26 @@ test("a secret reaches its task intact and is stored nowhere, and hostile input 
     .map((path) => readFileSync(path, "latin1"));
   expect([shown, agent.output(), ...stored].join()).not.toMatch(/Zq9|p=ss/);
 });
+
+test("JSON that is nested without end fails its own run or request, and nothing else", async () => {
+  const deep = "[".repeat(6000) + "]".repeat(6000);
+  const tasks = { deep: { env: { KEY: { secret: "key" } }, run: "cp deep.json $ROTA_OUTPUT" }, fine: echo };
+  const repo = makeRepo({ ...taskFiles(tasks), "deep.json": deep });
+  const agent = await startAgent(repo, { env: { ROTA_SECRET_KEY: "letmein" } });
+  await agent.cli("run", "deep", "--wait");
+  expect(await agent.runs("deep")).toMatchObject([{ status: "failed", reason: expect.stringContaining("nested") }]);
+  const refused = await agent.cli("run", "fine", "--input", deep.slice(5800, 6200));
+  expect(refused).toMatchObject({ code: 2, stderr: expect.stringContaining("nested") });
+  expect((await agent.cli("run", "fine", "--wait")).code).toBe(0);
+});
+
+test("cancelling a run that has not started fires what follows a cancel", async () => {
+  const tasks = {
+    job: { run: "sleep 999" },
+    tidy: { triggers: [{ after: { task: "job", status: "cancelled" } }], ...echo },
+  };
+  const agent = await startAgent(makeRepo(taskFiles(tasks)));
+  for (const _ of [1, 2]) await agent.cli("run", "job");
+  await agent.cli("cancel", (await agent.runs("job"))[0].id);
+  await expect.poll(() => statuses(agent, "tidy")).toEqual(["succeeded"]);
+});

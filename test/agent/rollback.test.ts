@@ -7,7 +7,7 @@ import { makeRepo } from "../support/repo.js";
 import { evidence, taskFiles } from "../support/tasks.js";
 
 /** A group of three steps. The first time it reaches `killAt`, it kills the agent, at once or as that action ends. */
-async function crash(killAt, when, keys = {}) {
+async function crash(killAt, when, keys = {}, args = []) {
   const { dir } = evidence();
   const action = (name) => {
     const kill = `mkdir ${dir}/killed 2>/dev/null && kill -9 $(cat ${dir}/pid) && ${when === "during" ? "sleep 999" : "true"} || true`;
@@ -27,7 +27,7 @@ async function crash(killAt, when, keys = {}) {
   await first.cli("run", "job");
   await first.exited;
   repo.commit({ version: "new" });
-  const agent = await startAgent(repo, { stateDir: first.stateDir });
+  const agent = await startAgent(repo, { stateDir: first.stateDir, args });
   return { agent, done: () => linesOf(join(dir, "done")) };
 }
 
@@ -67,4 +67,9 @@ test("a failed rollback holds the task and its retries until an operator resumes
   expect(await agent.cli("run", "job")).toMatchObject({ code: 1, stderr: expect.stringContaining("held") });
   await agent.cli("resume", "job");
   await expect.poll(() => agent.runs("job")).toMatchObject([{ status: "succeeded", attempt: 2 }]);
+});
+
+test("a standalone node that returns under another name still rolls back", async () => {
+  const { agent } = await crash("b", "during", {}, ["--node", "recreated-container"]);
+  await expect.poll(() => agent.runs("job")).toMatchObject([{ status: "interrupted", rollback: "done" }]);
 });

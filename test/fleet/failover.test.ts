@@ -1,4 +1,4 @@
-import { readdirSync } from "node:fs";
+import { readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { spawnAgent } from "../support/agent.js";
@@ -184,4 +184,34 @@ test("with the database down an agent waits: it neither runs alone nor shows the
   await postgres.start();
   await expect.poll(() => marks("job")).toHaveLength(1);
   for (const form of [PASSWORD, encodeURIComponent(PASSWORD)]) expect(agent.output() + status).not.toContain(form);
+});
+
+test("a run that is pinned to a lost node does not hold up its task", async () => {
+  const { mark, marks } = evidence();
+  const job = { retry: { attempts: 2, delay: "10ms" }, run: `${mark("job")}; [ $ROTA_NODE = a ] || exec sleep 999` };
+  const [a, b] = await (await makeFleet({ job }, SHORT_LEASE)).startAll("a", "b");
+  await a.cli("run", "job", "--node", "b");
+  await expect.poll(() => marks("job")).toHaveLength(1);
+  await b.stop("SIGKILL");
+  await a.cli("run", "job");
+  await expect.poll(() => a.runs("job")).toMatchObject([{ status: "succeeded" }, { status: "cancelled" }]);
+});
+
+test("a node that comes back and cannot apply any commit does not keep its dead runs running", async () => {
+  const { dir, mark, marks, open } = evidence();
+  const job = { triggers: ["deploy"], placement: { labels: { node: "b" } }, run: `${mark("job")}; exec sleep 999` };
+  const fleet = await makeFleet({ job }, { ...SHORT_LEASE, prepare: `[ ! -e ${dir}/gate ]` });
+  const [a, b] = await fleet.startAll("a", "b");
+  await expect.poll(() => marks("job")).toHaveLength(1);
+  await b.stop("SIGKILL");
+  open();
+  rmSync(join(b.stateDir, "checkouts"), { recursive: true });
+  const again = await fleet.spawn("b", { stateDir: b.stateDir });
+  // Losing the database while it waits for its name does not end it either.
+  await expect.poll(again.address).toBeDefined();
+  again.link.cut();
+  await expect.poll(again.output).toContain("database");
+  again.link.mend();
+  await expect.poll(() => a.runs("job"), { timeout: 100_000 }).toMatchObject([{ status: "interrupted" }]);
+  expect(again.child.exitCode).toBeNull();
 });

@@ -188,3 +188,30 @@ test("20 agents start at once on an empty database, and all join", { timeout: 30
   for (const node of nodes) await expect.poll(node.ready, { timeout: 200_000, interval: 250 }).toBe(true);
   await expect.poll(async () => (await nodes[0].json("status")).nodes.filter(({ alive }) => alive)).toHaveLength(20);
 });
+
+test("a node that never applied a task's removal fires it again after the revert", async () => {
+  const { mark, marks } = evidence();
+  const job = { triggers: EVERY_SECOND, placement: { labels: { node: "b" } }, run: mark("job") };
+  const fleet = await makeFleet({ job, other: { run: "true" } });
+  const [a] = await fleet.startAll("a", "b");
+  await more(() => marks("job"));
+  fleet.repo.commit(taskFiles({ job: null }, { prepare: "[ $ROTA_NODE = a ]" }));
+  await a.cli("sync");
+  await expect.poll(Date.now).toBeGreaterThan(Date.now() + 2000);
+  fleet.repo.git("revert", "--no-edit", "HEAD");
+  await more(() => marks("job"), 2);
+});
+
+test("what follows a deploy on every node fires once, when the last has finished", async () => {
+  const { mark, marks, gate } = evidence();
+  const fleet = await makeFleet({ other: { run: "true" } });
+  const [a] = await fleet.startAll("a", "b");
+  const roll = {
+    triggers: ["deploy"],
+    placement: { nodes: "all" },
+    run: `[ $ROTA_NODE = a ] || ${gate("a-done")}; ${mark("all")}; ${mark("a-done")}`,
+  };
+  fleet.repo.commit(taskFiles({ roll, next: { triggers: [{ after: { task: "roll" } }], run: mark("all") } }));
+  await expect.poll(() => a.runs("next")).toMatchObject([{ status: "succeeded" }]);
+  expect(marks("all").map(({ task }) => task)).toEqual(["roll", "roll", "next"]);
+});

@@ -14,7 +14,15 @@ export async function revisionOf(files) {
 /** One task's lane, armed at T0. `at` moves the clock and gives a ledger for that moment, as each tick gets one. */
 export async function laneOf(yaml, settings = "") {
   const revision = await revisionOf({ "tasks.d/job.yaml": `run: "true"\n${yaml}`, "rota.yaml": settings });
-  const counters = { generation: 1, deployed: 0, failures: 0, lastSuccessAt: null, stretchId: null };
+  const counters = {
+    generation: 1,
+    changedAt: T0,
+    deployed: 0,
+    backlog: 0,
+    failures: 0,
+    lastSuccessAt: null,
+    stretchId: null,
+  };
   const row = { id: "job/", task: "job", scope: "", cursor: T0, since: T0, ...counters };
   const world = {
     task: revision.tasks.get("job"),

@@ -218,7 +218,7 @@ describe("results", () => {
     const world = await laneOf("triggers: [deploy]");
     for (const generation of [1, 1, 3, 3]) {
       world.at(generation * 1000);
-      fireDeploy(world.ledger, Object.assign(world.lane, { generation }), world.task);
+      fireDeploy(world.ledger, Object.assign(world.lane, { generation, changedAt: world.ledger.now }), world.task);
     }
     expect(world.summary()).toEqual(["queued@1", "queued@3"]);
   });

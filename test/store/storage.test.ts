@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { sql } from "kysely";
 import { afterAll, describe, expect, onTestFinished, test } from "vitest";
 import { adopt } from "../../src/cluster/adopt.js";
+import { claimName } from "../../src/cluster/join.js";
 import { fold } from "../../src/runs/history.js";
 import { openLedger, saveLedger } from "../../src/runs/ledger-store.js";
 import { tick } from "../../src/scheduler/tick.js";
@@ -37,7 +38,9 @@ async function deploy(store, files, generation = 1, ms = 0) {
   const revision = await revisionOf(files);
   const commit = `commit-${generation}`;
   expect(await adopt(store, { commit, revision, seen: generation - 1 }, () => T0 + ms)).toBe(generation);
-  const lanes = new Map([...revision.tasks.values()].map((task) => [`${task.name}/`, task]));
+  const lanes = new Map(
+    [...revision.tasks.values()].map((task) => [`${task.name}/${task.placement.spread === "all" ? "a" : ""}`, task]),
+  );
   const reach = { served: () => true, expected: () => true };
   const duty = { checkout: { commit, revision }, generation, lanes, starting: true, liveNodes: ["a", "b"], ...reach };
   return (at, { node = "a", ...more } = {}) => {
@@ -46,6 +49,13 @@ async function deploy(store, files, generation = 1, ms = 0) {
     return transact(store, (tx) => tick(tx, { ...work, ...more }));
   };
 }
+
+const enrol = (store, name) =>
+  claimName(
+    store,
+    { name, stateId: name, incarnation: name, labels: "{}", url: "", version: "", lease: 5000 },
+    console,
+  );
 
 const ended = (run, status) => ({
   ...{ runId: run.id, lane: `${run.task}/`, attempt: run.attempt, incarnation: run.incarnation },
@@ -172,12 +182,65 @@ describe.each(["sqlite", "postgres"])("%s", (kind) => {
         });
       }
       await saveLedger(tx, ledger);
-      await fold(tx, "job");
+      await fold(tx, "job", false);
     });
     const left = await runs(store);
     expect(left).toHaveLength(200 + 8 + 1);
     expect(left[0]).toMatchObject({ count: 792, scheduledAt: T0, lastScheduledAt: T0 + 799_000 });
     expect(left.filter(({ status }) => status === "failed")).toHaveLength(10);
+  });
+
+  test("a success that a join still waits on is not folded", async () => {
+    const store = await open(kind);
+    const both = "run: 'true'\ntriggers: [{after: {task: [fast, slow]}}]";
+    const tickAt = await deploy(store, {
+      "tasks.d/fast.yaml": EVERY,
+      "tasks.d/slow.yaml": EVERY,
+      "tasks.d/join.yaml": both,
+    });
+    let [slow, reports] = [undefined, []];
+    for (let second = 1; second < 220; second++) {
+      const { started } = (
+        await tickAt(second * 1000, { reports, lanes: second === 5 ? ["fast/", "slow/"] : ["fast/"] })
+      ).claims;
+      slow ??= started.find(({ task }) => task === "slow");
+      reports = started.filter((run) => run !== slow).map((run) => ended(run, "succeeded"));
+    }
+    await transact(store, (tx) => fold(tx, "fast", true));
+    const { claims } = await tickAt(220_000, { lanes: [], reports: [ended(slow, "succeeded")] });
+    expect(claims.started).toContainEqual(expect.objectContaining({ task: "join", scheduledAt: T0 + 5000 }));
+  });
+
+  test("long catch-ups are spread over short transactions, and each is worked off in order", async () => {
+    const store = await open(kind);
+    const files = Object.fromEntries([1, 2, 3, 4, 5].map((n) => [`tasks.d/t${n}.yaml`, `${EVERY}catchUp: all`]));
+    const tickAt = await deploy(store, files);
+    const { claims } = await tickAt(1000_000);
+    expect([claims.started.length, claims.next]).toEqual([3, ["t4/", "t5/"]]);
+    let [run] = claims.started;
+    for (let second = 2; second < 20; second++) {
+      const next = await tickAt(1000_001, { lanes: [], reports: [ended(run, "succeeded")] });
+      [run] = next.claims.started;
+      expect([run.scheduledAt, next.ledger.runs.size]).toEqual([T0 + second * 1000, 8]);
+    }
+  });
+
+  test("a run from before a change of placement keeps its place", async () => {
+    const store = await open(kind);
+    await enrol(store, "a");
+    const [old] = (await (await deploy(store, { "tasks.d/job.yaml": EVERY }))(1000)).claims.started;
+    const tickAt = await deploy(store, { "tasks.d/job.yaml": `${EVERY}placement: {nodes: all}` }, 2, 1500);
+    expect((await tickAt(2000)).claims.started).toEqual([]);
+    expect((await tickAt(2100, { reports: [ended(old, "succeeded")] })).claims.started).toMatchObject([{ scope: "a" }]);
+  });
+
+  test("a service that no node may run any more is stopped", async () => {
+    const store = await open(kind);
+    await enrol(store, "a");
+    const service = "run: 'true'\nservice: true\n";
+    await (await deploy(store, { "tasks.d/job.yaml": service }))(1000);
+    await deploy(store, { "tasks.d/job.yaml": `${service}placement: {labels: {role: gpu}}` }, 2);
+    expect(await runs(store)).toMatchObject([{ status: "running", cancel: "its definition changed" }]);
   });
 
   test("logs are bytes, are counted once, and go oldest first", async () => {
