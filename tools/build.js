@@ -1,6 +1,7 @@
 // Builds dist/.
 import { execFileSync } from "node:child_process";
 import { chmodSync, copyFileSync, rmSync } from "node:fs";
+import { build } from "vite";
 import { generateFromSchemas } from "./schemas.js";
 
 const run = (command, ...args) => execFileSync(command, args, { stdio: "inherit" });
@@ -10,3 +11,10 @@ rmSync("dist", { recursive: true, force: true });
 run("node_modules/.bin/tsc");
 copyFileSync("src/source/guard.sh", "dist/source/guard.sh");
 chmodSync("dist/cli/main.js", 0o755);
+await build({
+  root: "src/web",
+  // Relative addresses, so that a proxy can serve the dashboard under any path.
+  base: "./",
+  logLevel: "warn",
+  build: { outDir: "../../dist/web", emptyOutDir: true, modulePreload: false },
+});

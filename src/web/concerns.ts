@@ -1,0 +1,79 @@
+// What needs a person, gathered from the agent's status, the open incidents and the tasks' states.
+import type { AlertList, Overview, Status, TaskSummary } from "../api/types.js";
+import { counted, shortCommit } from "./format.js";
+
+export interface Concern {
+  tone: "bad" | "warn";
+  title: string;
+  detail?: string;
+  errors?: string[];
+  since?: string;
+  task?: string | null;
+  run?: string | null;
+}
+
+const ABOUT_TASKS: Record<string, string> = {
+  failing: "is failing",
+  held: "is held by a rollback",
+  unplaced: "has no node to run on",
+};
+
+/** By the kind of incident that would say the same, and whom it is about. */
+function fleetConcerns(status: Status): Map<string, Concern> {
+  const { rejected, trouble, outage, waitingFor, commit, alerts, nodes } = status;
+  const found = new Map<string, Concern>();
+  const goesOn = commit ? `Tasks go on from ${shortCommit(commit)}.` : "Nothing runs until a commit is applied.";
+  if (outage) found.set("database", { tone: "bad", title: "The database is out of reach", since: outage.since });
+  if (rejected) {
+    const title = `Commit ${shortCommit(rejected.commit)} was rejected`;
+    found.set("rejected", { tone: "bad", title, detail: `${goesOn} Push a fix for:`, errors: rejected.errors });
+  }
+  if (trouble) {
+    const title = trouble.kind === "fetch" ? "The git remote cannot be reached" : "The newest commit cannot be applied";
+    found.set(trouble.kind, { tone: "warn", title, detail: goesOn, errors: [trouble.message], since: trouble.since });
+  }
+  if (waitingFor) {
+    const detail = "Tasks that run on one node start once that many have been up together.";
+    found.set("forming", { tone: "warn", title: `Waiting for ${counted(waitingFor.nodes, "node")}`, detail });
+  }
+  // Without the database, this node cannot tell how the others are.
+  for (const { name, state, seenAt } of outage ? [] : nodes) {
+    if (state !== "lost" && state !== "silent") continue;
+    const detail = "Its tasks move to other nodes that match.";
+    found.set(`node-lost ${name}`, { tone: "warn", title: `Node ${name} is ${state}`, detail, since: seenAt });
+  }
+  if (alerts?.refused) {
+    const detail = "`rota alerts` lists them, and can send them again.";
+    found.set("refused", { tone: "warn", title: `${counted(alerts.refused, "alert")} could not be delivered`, detail });
+  }
+  return found;
+}
+
+function taskConcern({ name, state, recent }: TaskSummary): Concern {
+  const run = recent.find(({ status }) => ["failed", "timed-out", "interrupted"].includes(status));
+  return {
+    tone: state === "unplaced" ? "warn" : "bad",
+    title: `${name} ${ABOUT_TASKS[state]}`,
+    task: name,
+    run: run?.id,
+  };
+}
+
+/** The gravest first. A task is listed once, and `more` says that there are others than those listed. */
+export function concernsOf(status: Status, overview?: Overview, alerts?: AlertList) {
+  const found = fleetConcerns(status);
+  const incidents = alerts?.incidents ?? [];
+  for (const { kind, title, task, scope, reason, count, run, since } of incidents) {
+    const key = task ? `task ${task}` : `${kind} ${scope}`.trim();
+    if (found.has(key) && kind !== "held") continue;
+    const detail = kind === "failing" && count > 1 ? `${reason} · ${count} in a row` : reason;
+    found.set(key, { tone: kind === "failing" || kind === "held" ? "bad" : "warn", title, detail, since, task, run });
+  }
+  const attention = overview?.attention ?? [];
+  for (const task of attention) if (!found.has(`task ${task.name}`)) found.set(`task ${task.name}`, taskConcern(task));
+  const inTrouble = Object.keys(ABOUT_TASKS).reduce((sum, state) => sum + (overview?.states[state] ?? 0), 0);
+  return {
+    concerns: [...found.values()].sort((a, b) => Number(b.tone === "bad") - Number(a.tone === "bad")),
+    more: inTrouble > attention.length || (alerts?.summary.incidents ?? 0) > incidents.length,
+  };
+}

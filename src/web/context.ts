@@ -1,0 +1,13 @@
+import { createContext } from "preact";
+import { useContext } from "preact/hooks";
+import type { Identity, Status } from "../api/types.js";
+
+export interface Agent {
+  identity: Identity;
+  status: Status;
+  /** False while `status` is only the last that was heard. */
+  connected: boolean;
+}
+
+export const AgentContext = createContext<Agent | null>(null);
+export const useAgent = () => useContext(AgentContext) as Agent;

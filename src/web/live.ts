@@ -1,0 +1,72 @@
+// Keeping the page current by polling, which rests while the tab is hidden.
+import { useEffect, useState } from "preact/hooks";
+import { messageOf } from "../base/errors.js";
+import { SECOND } from "../base/time.js";
+import { events, type RequestError, request } from "./api.js";
+
+export const POLL = 5 * SECOND;
+
+/** Calls `step` now, and again after the wait it returns, until that is undefined. Returns a function that stops it. */
+export function poll(step: () => Promise<number | undefined>): () => void {
+  const stopped = new AbortController();
+  const { signal } = stopped;
+  let timer: ReturnType<typeof setTimeout> | undefined;
+  let busy = false;
+  let again = false;
+  async function turn() {
+    clearTimeout(timer);
+    again = busy;
+    if (busy || document.hidden || signal.aborted) return;
+    busy = true;
+    const wait = await step();
+    busy = false;
+    if (wait === undefined) stopped.abort();
+    else timer = setTimeout(turn, again ? 0 : wait);
+  }
+  document.addEventListener("visibilitychange", turn, { signal });
+  events.addEventListener("changed", turn, { signal });
+  turn();
+  return () => stopped.abort();
+}
+
+export interface Live<T> {
+  /** The last answer. It stays while later requests fail. */
+  data?: T;
+  error?: RequestError;
+}
+
+export function useLive<T>(path: string | null, every: (data: T) => number | undefined = () => POLL): Live<T> {
+  const [live, setLive] = useState<Live<T> & { path?: string }>({});
+  useEffect(() => {
+    if (path === null) return setLive({});
+    let wanted = true;
+    const stop = poll(async () => {
+      try {
+        const data = await request<T>(path);
+        if (wanted) setLive({ path, data });
+        return every(data);
+      } catch (error) {
+        if (wanted) setLive((last) => ({ ...(last.path === path && last), error: error as RequestError }));
+        return POLL;
+      }
+    });
+    return () => {
+      wanted = false;
+      stop();
+    };
+  }, [path]);
+  return live;
+}
+
+/** Something that a person asked for: whether it is under way, and why it failed. */
+export function useAction() {
+  const [state, setState] = useState({ busy: false, error: "" });
+  async function perform(work: () => Promise<unknown>) {
+    if (state.busy) return;
+    setState({ busy: true, error: "" });
+    const error = await work().then(() => "", messageOf);
+    setState({ busy: false, error });
+    events.dispatchEvent(new Event("changed"));
+  }
+  return { ...state, perform };
+}

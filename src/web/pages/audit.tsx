@@ -1,0 +1,24 @@
+import type { AuditEntry, Page } from "../../api/types.js";
+import { withQuery } from "../api.js";
+import { POLL, useLive } from "../live.js";
+import { Heading, Loaded } from "../parts/frame.js";
+import { AuditList } from "../parts/lists.js";
+import { Pager } from "../parts/table.js";
+import type { Route } from "../route.js";
+
+export function AuditPage(route: Route) {
+  const { task, cursor } = route.query;
+  const live = useLive<Page<AuditEntry>>(withQuery("audit", { task, cursor, limit: 50 }), () => 3 * POLL);
+  return (
+    <>
+      <Heading
+        title={task ? `Audit of ${task}` : "Audit"}
+        about="Commits, what each node did with them, and what operators did."
+      />
+      <div class="card">
+        <Loaded live={live}>{({ items }) => <AuditList entries={items} />}</Loaded>
+        <Pager route={route} next={live.data?.next ?? null} />
+      </div>
+    </>
+  );
+}

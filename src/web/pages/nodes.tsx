@@ -1,0 +1,114 @@
+import type { Node, Status, Worker } from "../../api/types.js";
+import { SECOND } from "../../base/time.js";
+import { useAgent } from "../context.js";
+import { duration, number, shortCommit } from "../format.js";
+import { useLive } from "../live.js";
+import { Card, Commit, Empty, Heading, Loaded } from "../parts/frame.js";
+import { Badge } from "../parts/state.js";
+import { type Column, Table } from "../parts/table.js";
+import { Time } from "../parts/time.js";
+import { href, type Route, runHref } from "../route.js";
+import { TaskList } from "./tasks.js";
+
+function remarksOn({ rejected, trouble, skew }: Node): string[] {
+  const drift = Math.abs(skew) > 2 * SECOND && `Clock is ${duration(Math.abs(skew))} ${skew > 0 ? "ahead" : "behind"}`;
+  return [rejected && `Rejected ${shortCommit(rejected.commit)}`, trouble?.message, drift].flatMap((one) => one || []);
+}
+
+const nodeColumns = (status: Status): Column<Node>[] => [
+  {
+    title: "Node",
+    class: "grow",
+    cell: (node) => (
+      <>
+        <span class="name">{node.name}</span> {node.name === status.node && <span class="muted">this node</span>}
+        <div class="labels">
+          {Object.entries(node.labels)
+            .filter(([key]) => key !== "node")
+            .map(([key, value]) => (
+              <span key={key} class="tag">
+                {key}={value}
+              </span>
+            ))}
+        </div>
+        <div class="muted">{remarksOn(node).join(" · ")}</div>
+      </>
+    ),
+  },
+  { title: "Health", cell: ({ state }) => <Badge state={status.outage ? "unknown" : state} /> },
+  {
+    title: "Commit",
+    cell: ({ commit }) => (
+      <>
+        <Commit id={commit} /> {commit !== status.commit && <Badge state="missed" label="Differs" />}
+      </>
+    ),
+  },
+  { title: "Version", class: "wide", cell: ({ version }) => version },
+  { title: "Started", class: "wide", cell: ({ startedAt }) => <Time at={startedAt} /> },
+  { title: "Last heard", class: "wide", cell: ({ seenAt }) => <Time at={seenAt} /> },
+  {
+    title: "Tasks",
+    class: "end",
+    cell: ({ name, tasks }) => (
+      <a class="link" href={href("tasks", { node: name })} aria-label={`Tasks on ${name}: ${tasks}`}>
+        {number(tasks)}
+      </a>
+    ),
+  },
+];
+
+const WORKER_COLUMNS: Column<Worker>[] = [
+  { title: "Worker", class: "wrap", cell: ({ name }) => name },
+  { title: "Kind", cell: ({ kind }) => kind },
+  {
+    title: "Running",
+    class: "grow",
+    cell: ({ task, runId }) => (runId ? <a href={runHref(runId)}>{task}</a> : "Idle"),
+  },
+  { title: "Process", class: "end", cell: ({ pid }) => pid },
+];
+
+function Workers() {
+  const live = useLive<Worker[]>("workers");
+  return (
+    <Card title="Script workers">
+      <Loaded live={live}>
+        {(workers) =>
+          workers.length > 0 ? (
+            <Table rows={workers} columns={WORKER_COLUMNS} id={({ name }) => name} />
+          ) : (
+            <Empty title="None is live">Workers start when a script is due.</Empty>
+          )
+        }
+      </Loaded>
+    </Card>
+  );
+}
+
+export function NodesPage(route: Route) {
+  const { status } = useAgent();
+  const node = route.query.show === "this" ? status.node : undefined;
+  const nodes = status.nodes.filter(({ name }) => !node || name === node);
+  return (
+    <>
+      <Heading title="Nodes">
+        <nav class="switch" aria-label="Which nodes">
+          <a href={href("nodes")} aria-current={!node}>
+            All nodes
+          </a>
+          <a href={href("nodes", { show: "this" })} aria-current={Boolean(node)}>
+            This node
+          </a>
+        </nav>
+      </Heading>
+      <section class="card" aria-label="Nodes">
+        <Table rows={nodes} columns={nodeColumns(status)} id={({ name }) => name} />
+      </section>
+      <Card title={`Tasks on ${node ?? "all nodes"}`}>
+        <TaskList route={route} filters={{ node }} />
+      </Card>
+      {node && <Workers />}
+    </>
+  );
+}

@@ -1,0 +1,183 @@
+// Is everything all right, what is running, and what is next.
+import type { AlertList, Overview, Status, TaskState } from "../../api/types.js";
+import { type Concern, concernsOf } from "../concerns.js";
+import { useAgent } from "../context.js";
+import { capital, counted, number } from "../format.js";
+import { useLive } from "../live.js";
+import { Card, Code, Commit, Empty, Facts, Loaded, Notice } from "../parts/frame.js";
+import { TaskLink } from "../parts/lists.js";
+import { Badge, Icon, type Tone } from "../parts/state.js";
+import { Time, Took } from "../parts/time.js";
+import { href, runHref, taskHref } from "../route.js";
+
+const CONCERNS = 20;
+const UPCOMING = 8;
+
+function Verdict({ tone, title, children }: { tone: Tone; title: string; children: string }) {
+  return (
+    <div class={`verdict ${tone}`}>
+      <Icon tone={tone} />
+      <div>
+        <h1 aria-live="polite">{title}</h1>
+        <p>{children}</p>
+      </div>
+    </div>
+  );
+}
+
+function ConcernRow({ tone, title, detail, errors, since, task, run }: Concern) {
+  return (
+    <li>
+      <Icon tone={tone} />
+      <div>
+        <span class="name">{task ? <a href={taskHref(task)}>{title}</a> : title}</span>{" "}
+        <span class="muted detail">{capital(detail ?? "")}</span>
+        {errors && <Code text={errors.join("\n")} />}
+      </div>
+      {run && (
+        <a href={runHref(run)} class="link nowrap">
+          See run
+        </a>
+      )}
+      <span class="when wide">{since && <Time at={since} />}</span>
+    </li>
+  );
+}
+
+function Health({ overview, alerts, current }: { overview?: Overview; alerts?: AlertList; current: boolean }) {
+  const { status } = useAgent();
+  const { concerns, more } = concernsOf(status, overview, alerts);
+  const up = status.nodes.filter(({ alive }) => alive).length;
+  const paused = overview?.states.paused;
+  const size =
+    status.mode === "remote"
+      ? `${status.node} is in remote mode: it runs what a task server sends it. Runs and history are on that server.`
+      : `${counted(status.taskCount, "task")} on ${counted(up, "node")}${paused ? `, ${number(paused)} paused` : ""}.`;
+  const [first] = concerns;
+  if (!first) {
+    // Silence is not health: this needs a fresh answer to every question.
+    const known = current && status.ready && !overview?.states.unknown;
+    return (
+      <section class="card" aria-label="Health">
+        <Verdict tone={known ? "ok" : "quiet"} title={known ? "All is well" : "Waiting for the agent"}>
+          {size}
+        </Verdict>
+      </section>
+    );
+  }
+  const count = concerns.length;
+  const title = count === 1 && !more ? "1 thing needs you" : `${count}${more ? "+" : ""} things need you`;
+  return (
+    <section class="card" aria-label="Health">
+      <Verdict tone={first.tone} title={title}>
+        {size}
+      </Verdict>
+      <ul class="rows concerns">
+        {concerns.map((concern) => (
+          <ConcernRow key={concern.title} {...concern} />
+        ))}
+      </ul>
+      {more && (
+        <p class="pager muted">
+          These are the first. Choose a state below to list all its tasks, or run <code>rota alerts</code>.
+        </p>
+      )}
+    </section>
+  );
+}
+
+function Revision({ status }: { status: Status }) {
+  const { commit, commitInfo: info, fetchedAt, nodes, mode } = status;
+  const alive = nodes.filter((node) => node.alive);
+  const spread = `${alive.filter((node) => node.commit === commit).length} of ${counted(alive.length, "node")}`;
+  return (
+    <Card title="Applied commit" aside={<Commit id={commit} />}>
+      {commit ? (
+        <Facts
+          of={{
+            Subject: info && <span class="name">{info.subject}</span>,
+            Author: info?.author ?? null,
+            Committed: info && <Time at={info.at} />,
+            "Live on": mode === "remote" ? status.node : <a href={href("nodes")}>{spread}</a>,
+            Fetched: <Time at={fetchedAt} />,
+          }}
+        />
+      ) : (
+        <Empty title="No commit is applied yet" />
+      )}
+    </Card>
+  );
+}
+
+function Activity({ overview: { running, upcoming, states } }: { overview: Overview }) {
+  return (
+    <>
+      <Card title="Running now" aside={<a href={href("runs", { status: "running" })}>All</a>}>
+        {running.length === 0 && <Empty title={states.unknown ? "Not known" : "Nothing is running"} />}
+        <ul class="rows">
+          {running.slice(0, UPCOMING).map((run) => (
+            <li key={run.id}>
+              <Icon tone="info" />
+              <div>
+                <a class="name" href={runHref(run.id)}>
+                  {run.task}
+                </a>
+                <div class="muted clip">{[run.node, run.checkpoint].filter(Boolean).join(" · ")}</div>
+              </div>
+              <Took of={run} />
+            </li>
+          ))}
+        </ul>
+      </Card>
+      <Card title="Next up" aside={<a href={href("timeline")}>Timeline</a>}>
+        {upcoming.length === 0 && <Empty title="Nothing is scheduled">Tasks with a timed trigger show here.</Empty>}
+        <ol class="rows">
+          {upcoming.slice(0, UPCOMING).map(({ task, at }) => (
+            <li key={task}>
+              <div>
+                <TaskLink name={task} />
+              </div>
+              <Time at={at} />
+            </li>
+          ))}
+        </ol>
+      </Card>
+    </>
+  );
+}
+
+export function OverviewPage() {
+  const { status, connected } = useAgent();
+  const remote = status.mode === "remote";
+  const overview = useLive<Overview>("overview");
+  const alerts = useLive<AlertList>(status.alerts ? `alerts?limit=${CONCERNS}` : null);
+  const answered = Boolean(overview.data && (remote || alerts.data)) && !overview.error && !alerts.error;
+  const states = Object.entries(overview.data?.states ?? {}).sort(([a, m], [b, n]) => n - m || a.localeCompare(b));
+  return (
+    <>
+      <Health overview={overview.data} alerts={alerts.data} current={connected && answered} />
+      <nav class="tiles" aria-label="Tasks by state">
+        {states.map(([state, count]) => (
+          <a key={state} class="card" href={href("tasks", { state })}>
+            <strong>{number(count)}</strong>
+            <Badge state={state as TaskState} />
+          </a>
+        ))}
+      </nav>
+      <div class="thirds">
+        {!remote && <Loaded live={overview}>{(data) => <Activity overview={data} />}</Loaded>}
+        <Revision status={status} />
+      </div>
+      {status.alerts?.channel === false && (
+        <Notice tone="quiet" title="Nobody is told of failures.">
+          Add <code>notify</code> to <code>rota.yaml</code> for alerts by mail or webhook.
+        </Notice>
+      )}
+      {status.saved.length > 0 && (
+        <Notice tone="quiet" title="Files that tasks wrote into old checkouts were kept in:">
+          {status.saved.map(({ folder }) => folder).join(", ")}
+        </Notice>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,148 @@
+import type { RunDetail } from "../../api/types.js";
+import { SECOND } from "../../base/time.js";
+import { pathOf } from "../api.js";
+import { capital, counted, isOpen } from "../format.js";
+import { POLL, useLive } from "../live.js";
+import { CancelRun } from "../parts/action.js";
+import { Card, Code, Commit, Facts, Heading, Loaded, Notice } from "../parts/frame.js";
+import { TaskLink } from "../parts/lists.js";
+import { Log } from "../parts/log.js";
+import { Badge, toneOf } from "../parts/state.js";
+import { type Column, Table } from "../parts/table.js";
+import { Time, Took } from "../parts/time.js";
+import { href, type Route, taskHref } from "../route.js";
+
+type Step = RunDetail["steps"][number];
+type Attempt = RunDetail["attempts"][number];
+
+const ROLLBACKS = {
+  done: <Badge state="succeeded" label="Rolled back" />,
+  running: <Badge state="running" label="Rolling back" />,
+  failed: <Badge state="failed" label="Rollback failed" />,
+  pending: <Badge state="held" label="Rollback pending" />,
+  partial: <Badge state="missed" label="Partly rolled back" />,
+  none: <Badge state="missed" label="Has no rollback" />,
+};
+
+const jsonOf = (value: unknown) => JSON.stringify(value, null, 2);
+
+const STEP_COLUMNS: Column<Step>[] = [
+  {
+    title: "Step",
+    class: "grow",
+    cell: ({ name, reason, output }) => (
+      <>
+        <span class="name">{name}</span> <span class="muted">{reason}</span>
+        {output !== null && (
+          <details>
+            <summary>Output</summary>
+            <Code text={jsonOf(output)} />
+          </details>
+        )}
+      </>
+    ),
+  },
+  { title: "Status", cell: ({ status }) => <Badge state={status} /> },
+  { title: "Rollback", cell: ({ rollback }) => (rollback ? ROLLBACKS[rollback] : <span class="muted">–</span>) },
+  { title: "Took", class: "wide end", cell: (step) => <Took of={step} /> },
+];
+
+const ATTEMPT_COLUMNS: Column<Attempt>[] = [
+  { title: "No.", cell: ({ attempt }) => attempt },
+  { title: "Status", cell: ({ status }) => <Badge state={status} /> },
+  { title: "Reason", class: "grow", cell: ({ reason }) => reason },
+  { title: "Node", class: "wide", cell: ({ node }) => node },
+  { title: "Commit", class: "wide", cell: ({ commit }) => <Commit id={commit} /> },
+  { title: "Started", class: "wide", cell: ({ startedAt }) => <Time at={startedAt} /> },
+  { title: "Took", class: "end", cell: (attempt) => <Took of={attempt} /> },
+];
+
+function Details({ run }: { run: RunDetail }) {
+  const exact = (at: string | null) => at && <Time at={at} exact />;
+  return (
+    <Card title="Details">
+      <Facts
+        of={{
+          Task: <TaskLink name={run.task} />,
+          Trigger: run.trigger,
+          For: run.scope || null,
+          Due: exact(run.scheduledAt),
+          "Stands for": run.count > 1 ? counted(run.count, "firing") : null,
+          "Last due": run.count > 1 ? exact(run.lastScheduledAt) : null,
+          Queue: run.queue,
+          "May start": exact(run.readyAt),
+          Started: exact(run.startedAt),
+          Finished: exact(run.finishedAt),
+          Took: run.startedAt && <Took of={run} />,
+          Attempt: run.attempt || null,
+          "Exit code": run.exitCode,
+          Checkpoint: run.checkpoint,
+          Rollback: run.rollback && ROLLBACKS[run.rollback],
+          Node: run.node && <a href={href("tasks", { node: run.node })}>{run.node}</a>,
+          Commit: run.commit && <Commit id={run.commit} />,
+          Id: <code>{run.id}</code>,
+        }}
+      />
+    </Card>
+  );
+}
+
+function Value({ title, value }: { title: string; value: unknown }) {
+  if (value === null) return null;
+  return (
+    <Card title={title}>
+      <Code text={jsonOf(value)} />
+    </Card>
+  );
+}
+
+function RunView({ run }: { run: RunDetail }) {
+  const about = (
+    <>
+      Run due <Time at={run.scheduledAt} exact />
+    </>
+  );
+  return (
+    <>
+      <Heading title={run.task} badge={<Badge state={run.status} />} about={about}>
+        {isOpen(run) && <CancelRun run={run} />}
+        <a class="button" href={taskHref(run.task)}>
+          Open task
+        </a>
+      </Heading>
+      {run.reason && (
+        <Notice tone={toneOf(run.status)} title={capital(run.reason)}>
+          {run.checkpoint && `Last checkpoint: ${run.checkpoint}`}
+        </Notice>
+      )}
+      {run.cancel && isOpen(run) && <Notice tone="warn" title={`Stopping: ${run.cancel}`} />}
+      <div class="split">
+        <div class="stack">
+          {run.steps.length > 0 && (
+            <Card title="Steps">
+              <Table rows={run.steps} columns={STEP_COLUMNS} id={({ name }) => name} />
+            </Card>
+          )}
+          <Log run={run.id} />
+          {run.attempts.length > 0 && (
+            <Card title="Earlier attempts">
+              <Table rows={run.attempts} columns={ATTEMPT_COLUMNS} id={({ attempt }) => attempt} />
+            </Card>
+          )}
+        </div>
+        <div class="stack">
+          <Details run={run} />
+          <Value title="Input" value={run.input} />
+          <Value title="Output" value={run.output} />
+        </div>
+      </div>
+    </>
+  );
+}
+
+export function RunPage({ name }: Route) {
+  const live = useLive<RunDetail>(pathOf("runs", name), (run) =>
+    isOpen(run) ? SECOND : run.rollback === "pending" ? POLL : undefined,
+  );
+  return <Loaded live={live}>{(run) => <RunView run={run} />}</Loaded>;
+}

@@ -1,0 +1,40 @@
+import type { Page, Run, RunStatus } from "../../api/types.js";
+import { withQuery } from "../api.js";
+import { useLive } from "../live.js";
+import { Empty, Heading, Loaded } from "../parts/frame.js";
+import { RunTable } from "../parts/lists.js";
+import { wordFor } from "../parts/state.js";
+import { Filter, Pager } from "../parts/table.js";
+import type { Route } from "../route.js";
+
+const STATUSES: RunStatus[] = [
+  "failed",
+  "timed-out",
+  "interrupted",
+  "missed",
+  "running",
+  "queued",
+  "succeeded",
+  "skipped",
+  "cancelled",
+];
+
+export function RunsPage(route: Route) {
+  const { task, status, cursor } = route.query;
+  const live = useLive<Page<Run>>(withQuery("runs", { task, status, cursor, limit: 50 }));
+  return (
+    <>
+      <Heading title={task ? `Runs of ${task}` : "Runs"}>
+        <Filter name="status" route={route} choices={STATUSES} label={wordFor} />
+      </Heading>
+      <div class="card">
+        <Loaded live={live}>
+          {({ items }) =>
+            items.length > 0 ? <RunTable runs={items} /> : <Empty title={status ? "No run matches" : "No runs yet"} />
+          }
+        </Loaded>
+        <Pager route={route} next={live.data?.next ?? null} />
+      </div>
+    </>
+  );
+}

@@ -1,0 +1,65 @@
+import type { TaskDetail } from "../../api/types.js";
+import { messageOf } from "../../base/errors.js";
+import { pathOf, request } from "../api.js";
+import { isOpen } from "../format.js";
+import { Action, CancelRun } from "../parts/action.js";
+import { runHref } from "../route.js";
+
+function parseInput(text: string): unknown {
+  try {
+    return text.trim() ? JSON.parse(text) : undefined;
+  } catch (error) {
+    throw new Error(`the input is not JSON: ${messageOf(error)}`);
+  }
+}
+
+export function TaskActions({ task }: { task: TaskDetail }) {
+  const { name, state, pause } = task;
+  const post = <T,>(action: string, body?: object) => request<T>(`${pathOf("tasks", name)}/${action}`, "POST", body);
+  const [open, ...others] = task.active.filter(isOpen);
+
+  async function run({ input = "" }: Record<string, string>) {
+    const { runs } = await post<{ runs: string[] }>("run", { input: parseInput(input) });
+    // The runs of a fan-out are listed on this page.
+    if (runs[0] && runs.length === 1) location.assign(runHref(runs[0]));
+  }
+
+  return (
+    <>
+      {open && others.length === 0 && <CancelRun run={open} />}
+      {pause || state === "held" ? (
+        <Action key="resume" label="Resume" question={`Resume ${name}?`} act={() => post("resume")}>
+          <p>
+            {state === "held"
+              ? "Its rollback did not finish. Resume only once you have put right what that run left behind."
+              : "It fires again from now on. Times that passed during the pause are not made up."}
+          </p>
+        </Action>
+      ) : (
+        <Action
+          key="pause"
+          label="Pause"
+          question={`Pause ${name}?`}
+          act={({ reason, length }) => post("pause", { reason, for: length?.trim() || undefined })}
+        >
+          <p>Its triggers start nothing while it is paused. A run in progress finishes.</p>
+          <label>
+            Reason
+            <input name="reason" maxLength={500} autocomplete="off" />
+          </label>
+          <label>
+            Resume after
+            <input name="length" placeholder="30m, 2h or 7d; empty for never" autocomplete="off" />
+          </label>
+        </Action>
+      )}
+      <Action key="run" label="Run now" question={`Run ${name} now?`} primary act={run}>
+        <p>Its schedule stays as it is.</p>
+        <label>
+          Input, as JSON (optional)
+          <textarea name="input" rows={3} spellcheck={false} />
+        </label>
+      </Action>
+    </>
+  );
+}

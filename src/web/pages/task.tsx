@@ -1,0 +1,152 @@
+import type { AuditEntry, Page, Run, TaskDetail } from "../../api/types.js";
+import { pathOf, withQuery } from "../api.js";
+import { useAgent } from "../context.js";
+import { capital } from "../format.js";
+import { POLL, useLive } from "../live.js";
+import { Durations } from "../parts/durations.js";
+import { Card, Code, Empty, Facts, Heading, Loaded, Notice } from "../parts/frame.js";
+import { AuditList, RunTable } from "../parts/lists.js";
+import { Badge } from "../parts/state.js";
+import { Time } from "../parts/time.js";
+import { href, type Route, runHref } from "../route.js";
+import { TaskActions } from "./task-actions.js";
+
+const LISTED = 10;
+
+function Notices({ task: { pause, state, active } }: { task: TaskDetail }) {
+  const holder = active.find(({ rollback }) => rollback === "pending" || rollback === "failed");
+  return (
+    <>
+      {state === "held" && (
+        <Notice tone="bad" title="Held by a rollback that did not finish.">
+          It does not run until that is done or an operator resumes it.{" "}
+          {holder && <a href={runHref(holder.id)}>See the run</a>}
+        </Notice>
+      )}
+      {pause && (
+        <Notice tone="warn" title={`Paused by ${pause.actor}${pause.reason ? `: ${pause.reason}` : ""}`}>
+          Began <Time at={pause.at} />, ends {pause.until ? <Time at={pause.until} /> : "when someone resumes it"}.
+        </Notice>
+      )}
+      {state === "unplaced" && (
+        <Notice tone="warn" title="No live node matches its placement.">
+          Compare its definition with <a href={href("nodes")}>the nodes' labels</a>.
+        </Notice>
+      )}
+    </>
+  );
+}
+
+function Runs({ task }: { task: string }) {
+  const live = useLive<Page<Run>>(withQuery("runs", { task, limit: LISTED }));
+  return (
+    <Card title="Runs" aside={<a href={href("runs", { task })}>All</a>}>
+      <Loaded live={live}>
+        {({ items }) =>
+          items.length > 0 ? <RunTable runs={items} without={["Task"]} /> : <Empty title="No runs yet" />
+        }
+      </Loaded>
+    </Card>
+  );
+}
+
+function Audit({ task }: { task: string }) {
+  const live = useLive<Page<AuditEntry>>(withQuery("audit", { task, limit: LISTED }), () => 3 * POLL);
+  return (
+    <Card title="Audit" aside={<a href={href("audit", { task })}>All</a>}>
+      <Loaded live={live}>{({ items }) => <AuditList entries={items} />}</Loaded>
+    </Card>
+  );
+}
+
+function Schedule({ task }: { task: TaskDetail }) {
+  const words = task.triggers.map((trigger) => <div key={trigger}>{capital(trigger)}</div>);
+  const tags = task.tags.map((tag) => (
+    <a key={tag} class="tag" href={href("tasks", { tag })}>
+      {tag}
+    </a>
+  ));
+  return (
+    <>
+      <Card title="Schedule">
+        <Facts
+          of={{
+            Runs: words.length > 0 ? words : "Only by hand",
+            "Time zone": task.timezone,
+            "Placed on": task.nodes.join(", ") || "–",
+            "Last success": <Time at={task.lastSuccessAt} />,
+            Tags: tags.length > 0 ? tags : null,
+          }}
+        />
+      </Card>
+      <Card title="Next firings">
+        {task.firings.length === 0 && <Empty title="None is scheduled" />}
+        <ol class="rows tight">
+          {task.firings.map(({ at, skippedBy }) => (
+            <li key={at}>
+              <div>
+                <Time at={at} exact />
+              </div>
+              {skippedBy ? <Badge state="skipped" label={`Skipped: ${skippedBy}`} /> : <Time at={at} />}
+            </li>
+          ))}
+        </ol>
+      </Card>
+    </>
+  );
+}
+
+function Definition({ task: { file, line, yaml, editUrl } }: { task: TaskDetail }) {
+  const aside = (
+    <>
+      <code>
+        {file}:{line}
+      </code>
+      {editUrl && (
+        <a class="button" href={editUrl} target="_blank" rel="noreferrer">
+          Edit
+        </a>
+      )}
+    </>
+  );
+  return (
+    <Card title="Definition" aside={aside}>
+      {yaml === null ? <Empty title="The file cannot be read" /> : <Code text={yaml} />}
+    </Card>
+  );
+}
+
+export function TaskPage({ name }: Route) {
+  const kept = useAgent().status.mode !== "remote";
+  const live = useLive<TaskDetail>(pathOf("tasks", name));
+  if (live.error?.status === 404) {
+    return (
+      <Empty title={capital(live.error.message)}>
+        If it was removed, <a href={href("runs", { task: name })}>its runs</a> may still be kept.
+      </Empty>
+    );
+  }
+  return (
+    <Loaded live={live}>
+      {(task) => (
+        <>
+          <Heading title={task.name} badge={<Badge state={task.state} />} about={task.description}>
+            <TaskActions task={task} />
+          </Heading>
+          <Notices task={task} />
+          <div class="split">
+            <div class="stack">
+              {kept && task.state !== "unknown" && <Durations results={task.recent} />}
+              {kept && <Runs task={name} />}
+              <Definition task={task} />
+            </div>
+            <div class="stack">
+              <Schedule task={task} />
+              {kept && <Audit task={name} />}
+            </div>
+          </div>
+        </>
+      )}
+    </Loaded>
+  );
+}

@@ -1,0 +1,90 @@
+import { useEffect, useState } from "preact/hooks";
+import type { Overview, Page, TaskSummary } from "../../api/types.js";
+import { type Query, withQuery } from "../api.js";
+import { useAgent } from "../context.js";
+import { counted, number } from "../format.js";
+import { POLL, useLive } from "../live.js";
+import { Empty, Heading, Loaded } from "../parts/frame.js";
+import { TaskTable } from "../parts/lists.js";
+import { wordFor } from "../parts/state.js";
+import { Filter, Pager } from "../parts/table.js";
+import { href, type Route, setFilters } from "../route.js";
+
+const PAGE = 50;
+const TYPING = 150;
+
+/** One page of the tasks that match. */
+export function TaskList({ route, filters }: { route: Route; filters: Query }) {
+  const { status } = useAgent();
+  const { cursor } = route.query;
+  const live = useLive<Page<TaskSummary> & { total: number }>(
+    withQuery("tasks", { ...filters, cursor, limit: PAGE, recent: 15 }),
+  );
+  const first = Number(cursor ?? 0);
+  const none =
+    status.taskCount === 0 ? (
+      <Empty title="There are no tasks yet">
+        Commit a YAML file under <code>tasks.d</code>, or start with <code>rota init</code>.
+      </Empty>
+    ) : (
+      <Empty title="No task matches">
+        <a href={href("tasks")}>Show all tasks</a>
+      </Empty>
+    );
+  return (
+    <Loaded live={live}>
+      {({ items, next, total }) =>
+        items.length === 0 ? (
+          none
+        ) : (
+          <>
+            <TaskTable tasks={items} />
+            <Pager route={route} next={next}>
+              {total > items.length && `${number(first + 1)}–${number(first + items.length)} of `}
+              {counted(total, "task")}
+            </Pager>
+          </>
+        )
+      }
+    </Loaded>
+  );
+}
+
+function Search({ value }: { value: string }) {
+  const [typed, setTyped] = useState<string>();
+  useEffect(() => {
+    if (typed === undefined) return;
+    if (typed === value) return setTyped(undefined);
+    const timer = setTimeout(() => setFilters({ search: typed }), TYPING);
+    return () => clearTimeout(timer);
+  }, [typed, value]);
+  return (
+    <input
+      type="search"
+      aria-label="Search"
+      placeholder="Search tasks"
+      maxLength={200}
+      value={typed ?? value}
+      onInput={(event) => setTyped(event.currentTarget.value)}
+    />
+  );
+}
+
+export function TasksPage(route: Route) {
+  const { status } = useAgent();
+  const { data: overview } = useLive<Overview>("overview", () => 3 * POLL);
+  const { search = "", tag, state, node } = route.query;
+  return (
+    <>
+      <Heading title="Tasks">
+        <Search value={search} />
+        <Filter name="state" route={route} choices={Object.keys(overview?.states ?? {}).sort()} label={wordFor} />
+        <Filter name="tag" route={route} choices={overview?.tags ?? []} />
+        <Filter name="node" route={route} choices={status.nodes.map(({ name }) => name)} />
+      </Heading>
+      <div class="card">
+        <TaskList route={route} filters={{ search, tag, state, node }} />
+      </div>
+    </>
+  );
+}

@@ -1,0 +1,67 @@
+// How long a task's runs took, with a line wherever the commit that they ran on changed.
+import type { Result } from "../../api/types.js";
+import { counted, duration, shortCommit } from "../format.js";
+import { runHref } from "../route.js";
+import { Card, Empty } from "./frame.js";
+import { describeResult } from "./lists.js";
+import { toneOf } from "./state.js";
+import { Time } from "./time.js";
+
+const FEWEST_SLOTS = 24;
+
+export function Durations({ results }: { results: Result[] }) {
+  const runs = results.flatMap((run) => (run.duration === null ? [] : { ...run, duration: run.duration })).reverse();
+  const sorted = runs.map((run) => run.duration).sort((a, b) => a - b);
+  const longest = sorted.at(-1) || 1;
+  const slots = Math.max(runs.length, FEWEST_SLOTS);
+  const aside = `${counted(runs.length, "run")}, median ${duration(sorted[sorted.length >> 1] ?? 0)}`;
+  if (runs.length === 0) {
+    return (
+      <Card title="Duration">
+        <Empty title="No run has finished yet" />
+      </Card>
+    );
+  }
+  let labelled = -Infinity;
+  return (
+    <Card title="Duration" aside={aside}>
+      <div class="chart">
+        <div class="scale">
+          <span>{duration(longest)}</span>
+          <span>{duration(longest / 2)}</span>
+          <span>0</span>
+        </div>
+        <div class="plot">
+          {runs.map((run, index) => {
+            const commit = run.commit !== runs[index - 1]?.commit && run.commit;
+            const hasRoom = commit && index - labelled >= slots / 6;
+            if (hasRoom) labelled = index;
+            const text = `${describeResult(run)}, on ${shortCommit(run.commit ?? "")}`;
+            return (
+              <a
+                key={run.id}
+                class={commit ? "slot marked" : "slot"}
+                style={{ width: `${100 / slots}%` }}
+                href={runHref(run.id)}
+                title={text}
+                aria-label={text}
+                tabIndex={-1}
+              >
+                {hasRoom && <code class="flag">{shortCommit(commit)}</code>}
+                <span class={`bar ${toneOf(run.status)}`} style={{ height: `${(100 * run.duration) / longest}%` }} />
+              </a>
+            );
+          })}
+        </div>
+      </div>
+      <div class="legend">
+        <span class="key ok">Succeeded</span>
+        <span class="key bad">Failed</span>
+        <span class="key commit">New commit</span>
+        <span class="since">
+          From <Time at={runs[0]?.scheduledAt ?? null} exact />
+        </span>
+      </div>
+    </Card>
+  );
+}

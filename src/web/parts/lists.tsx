@@ -1,0 +1,151 @@
+// The tables of tasks, runs and audit entries that several pages show.
+import type { AuditEntry, Result, Run, TaskSummary } from "../../api/types.js";
+import { capital, counted, date, duration } from "../format.js";
+import { runHref, taskHref } from "../route.js";
+import { Commit } from "./frame.js";
+import { Badge, toneOf, wordFor } from "./state.js";
+import { type Column, Table } from "./table.js";
+import { Time, Took } from "./time.js";
+
+export const TaskLink = ({ name }: { name: string }) => (
+  <a class="name" href={taskHref(name)}>
+    {name}
+  </a>
+);
+
+export function describeResult({ status, scheduledAt, count, duration: ms }: Result): string {
+  const size = count > 1 ? ` (${counted(count, "firing")})` : ms === null ? "" : ` after ${duration(ms)}`;
+  return `${wordFor(status)}${size}, due ${date(scheduledAt)}`;
+}
+
+/** Oldest on the left. A failure is taller than a success, and what did not run is hollow. */
+export function Strip({ results }: { results: Result[] }) {
+  if (results.length === 0) return <span class="muted nowrap">No runs</span>;
+  return (
+    <span class="strip">
+      {results.toReversed().map((result) => {
+        const text = describeResult(result);
+        return (
+          <a
+            key={result.id}
+            class={`mark ${toneOf(result.status)}`}
+            href={runHref(result.id)}
+            title={text}
+            tabIndex={-1}
+          >
+            <span class="unseen">{text}</span>
+          </a>
+        );
+      })}
+    </span>
+  );
+}
+
+export const nodeNames = (nodes: string[]) =>
+  nodes.length > 2 ? counted(nodes.length, "node") : nodes.join(", ") || "–";
+
+const TASK_COLUMNS: Column<TaskSummary>[] = [
+  {
+    title: "Task",
+    class: "grow",
+    cell: ({ name, tags, description }) => (
+      <>
+        <TaskLink name={name} />
+        {tags.map((tag) => (
+          <span key={tag} class="tag wide">
+            {tag}
+          </span>
+        ))}
+        <div class="muted clip">{description}</div>
+      </>
+    ),
+  },
+  { title: "State", cell: ({ state }) => <Badge state={state} /> },
+  { title: "Recent", class: "recent", cell: ({ recent }) => <Strip results={recent} /> },
+  {
+    title: "Schedule",
+    class: "wide schedule",
+    cell: ({ triggers }) => (
+      <div class="clip" title={triggers.join("\n")}>
+        {capital(triggers.join("; ") || "by hand")}
+      </div>
+    ),
+  },
+  { title: "Node", class: "wide", cell: ({ nodes }) => nodeNames(nodes) },
+  { title: "Next", class: "wide end", cell: ({ next }) => <Time at={next} /> },
+];
+
+export const TaskTable = ({ tasks }: { tasks: TaskSummary[] }) => (
+  <Table rows={tasks} columns={TASK_COLUMNS} id={({ name }) => name} />
+);
+
+function remarkOn({ count, reason, checkpoint, rollback, attempt }: Run): string {
+  const remarks = [
+    count > 1 && counted(count, "firing"),
+    reason,
+    attempt > 1 && `attempt ${attempt}`,
+    rollback && `rollback ${rollback}`,
+    checkpoint && `checkpoint: ${checkpoint}`,
+  ];
+  return remarks.filter(Boolean).join(" · ");
+}
+
+const RUN_COLUMNS: Column<Run>[] = [
+  {
+    title: "Status",
+    cell: ({ id, status }) => (
+      <a href={runHref(id)}>
+        <Badge state={status} />
+      </a>
+    ),
+  },
+  { title: "Task", class: "wrap", cell: ({ task }) => <TaskLink name={task} /> },
+  {
+    title: "Due",
+    cell: ({ id, scheduledAt }) => (
+      <a href={runHref(id)} tabIndex={-1}>
+        <Time at={scheduledAt} />
+      </a>
+    ),
+  },
+  { title: "Trigger", class: "wide", cell: ({ trigger }) => trigger },
+  { title: "Node", class: "wide", cell: ({ node }) => node ?? "–" },
+  {
+    title: "Detail",
+    class: "wide grow",
+    cell: (run) => (
+      <div class="clip muted" title={remarkOn(run)}>
+        {remarkOn(run)}
+      </div>
+    ),
+  },
+  { title: "Took", class: "end", cell: (run) => <Took of={run} /> },
+];
+
+export function RunTable({ runs, without = [] }: { runs: Run[]; without?: string[] }) {
+  return (
+    <Table rows={runs} columns={RUN_COLUMNS.filter(({ title }) => !without.includes(title))} id={({ id }) => id} />
+  );
+}
+
+export function AuditList({ entries }: { entries: AuditEntry[] }) {
+  return (
+    <ol class="rows audit">
+      {entries.map(({ at, kind, summary, actor, commit, runs: [run] }) => (
+        <li key={`${at} ${summary} ${commit}`}>
+          <div>
+            {kind === "rejected" && <Badge state="failed" label="" />}
+            <span class={kind === "commit" ? "name" : undefined}>
+              {run ? <a href={runHref(run)}>{capital(summary)}</a> : kind === "commit" ? summary : capital(summary)}
+            </span>{" "}
+            <span class="muted">
+              {actor && `by ${actor} `}
+              {commit && <Commit id={commit} />}
+            </span>
+          </div>
+          <Time at={at} />
+        </li>
+      ))}
+    </ol>
+  );
+}

@@ -1,0 +1,72 @@
+import { useEffect, useMemo, useState } from "preact/hooks";
+import type { LogPage } from "../../api/types.js";
+import { messageOf } from "../../base/errors.js";
+import { SECOND } from "../../base/time.js";
+import { pathOf, request } from "../api.js";
+import { capital } from "../format.js";
+import { POLL, poll } from "../live.js";
+import { Card, Empty } from "./frame.js";
+import { LogText, readable } from "./log-text.js";
+import { Badge } from "./state.js";
+
+function Block({ text }: { text: string }) {
+  return useMemo(() => {
+    const lines = Math.max(text.split("\n").length - 1, Math.ceil(text.length / 160));
+    return <pre style={{ containIntrinsicBlockSize: `auto ${lines}lh` }}>{readable(text)}</pre>;
+  }, [text]);
+}
+
+export function Log({ run }: { run: string }) {
+  const log = useMemo(() => new LogText(), [run]);
+  const [state, setState] = useState({ done: false, more: true, error: "" });
+  useEffect(() => {
+    let position = 0;
+    return poll(async () => {
+      try {
+        const page = await request<LogPage>(`${pathOf("runs", run)}/log?position=${position}`);
+        log.add(page);
+        position = page.position;
+        setState({ done: page.done, more: page.more, error: "" });
+        return page.done ? undefined : page.more ? 0 : SECOND;
+      } catch (error) {
+        setState((last) => ({ ...last, error: messageOf(error) }));
+        return POLL;
+      }
+    });
+  }, [log]);
+
+  function download() {
+    const url = URL.createObjectURL(new Blob(log.bytes, { type: "application/octet-stream" }));
+    Object.assign(document.createElement("a"), { href: url, download: `${run}.log` }).click();
+    URL.revokeObjectURL(url);
+  }
+
+  const { done, more, error } = state;
+  const aside = (
+    <>
+      {error && <Badge state="silent" label={capital(error)} />}
+      {!error && !done && <Badge state="running" label={more ? "Loading" : "Following"} />}
+      {!more && log.blocks.length > 0 && (
+        <button type="button" onClick={download}>
+          Download
+        </button>
+      )}
+    </>
+  );
+  return (
+    <Card title="Log" aside={aside}>
+      {log.blocks.length === 0 ? (
+        <Empty title={done ? "There is no log" : "Nothing printed yet"} />
+      ) : (
+        // biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard must be able to scroll it
+        <div class="log code" tabIndex={0}>
+          <div>
+            {log.blocks.map((text, index) => (
+              <Block key={index} text={text} />
+            ))}
+          </div>
+        </div>
+      )}
+    </Card>
+  );
+}
