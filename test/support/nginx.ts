@@ -4,8 +4,8 @@ import { tempDir, writeFiles } from "./files.js";
 import { listen } from "./http.js";
 import { startProcess } from "./process.js";
 
-/** nginx with its default proxy settings, taking turns between these ports on loopback. Returns its URL. */
-export async function startNginx(ports) {
+/** nginx with its default proxy settings, taking turns under `path` between these ports on loopback. Returns its URL. */
+export async function startNginx(ports, path = "/") {
   const { url, port, close } = await listen(() => {});
   await close();
   const dir = tempDir();
@@ -22,7 +22,7 @@ export async function startNginx(ports) {
         server {
           listen 127.0.0.1:${port};
           location = /up { return 204; }
-          location / { proxy_pass http://nodes; }
+          location ${path} { proxy_pass http://nodes/; }
         }
       }`,
   });

@@ -6,7 +6,7 @@ import { capital, counted, number } from "../format.js";
 import { useLive } from "../live.js";
 import { Card, Code, Commit, Empty, Facts, Loaded, Notice } from "../parts/frame.js";
 import { TaskLink } from "../parts/lists.js";
-import { Badge, Icon, type Tone } from "../parts/state.js";
+import { Badge, byGravity, Icon, type Tone } from "../parts/state.js";
 import { Time, Took } from "../parts/time.js";
 import { href, runHref, taskHref } from "../route.js";
 
@@ -152,15 +152,16 @@ export function OverviewPage() {
   const overview = useLive<Overview>("overview");
   const alerts = useLive<AlertList>(status.alerts ? `alerts?limit=${CONCERNS}` : null);
   const answered = Boolean(overview.data && (remote || alerts.data)) && !overview.error && !alerts.error;
-  const states = Object.entries(overview.data?.states ?? {}).sort(([a, m], [b, n]) => n - m || a.localeCompare(b));
+  const counts = overview.data?.states ?? {};
+  const states = (Object.keys(counts) as TaskState[]).sort(byGravity);
   return (
     <>
       <Health overview={overview.data} alerts={alerts.data} current={connected && answered} />
       <nav class="tiles" aria-label="Tasks by state">
-        {states.map(([state, count]) => (
+        {states.map((state) => (
           <a key={state} class="card" href={href("tasks", { state })}>
-            <strong>{number(count)}</strong>
-            <Badge state={state as TaskState} />
+            <strong>{number(counts[state] ?? 0)}</strong>
+            <Badge state={state} />
           </a>
         ))}
       </nav>

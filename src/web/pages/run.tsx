@@ -42,7 +42,10 @@ const STEP_COLUMNS: Column<Step>[] = [
       </>
     ),
   },
-  { title: "Status", cell: ({ status }) => <Badge state={status} /> },
+  {
+    title: "Status",
+    cell: ({ status }) => <Badge state={status} label={status === "waiting" ? "Not started" : undefined} />,
+  },
   { title: "Rollback", cell: ({ rollback }) => (rollback ? ROLLBACKS[rollback] : <span class="muted">–</span>) },
   { title: "Took", class: "wide end", cell: (step) => <Took of={step} /> },
 ];

@@ -1,7 +1,7 @@
 // The past and the coming day as one chart, and the busiest stretches in words.
 import type { Timeline } from "../../api/types.js";
 import { MINUTE } from "../../base/time.js";
-import { clock, counted, dayAndClock, number } from "../format.js";
+import { capital, clock, counted, dayAndClock, number } from "../format.js";
 import { useLive } from "../live.js";
 import { Card, Empty, Heading, Loaded } from "../parts/frame.js";
 import { TaskLink } from "../parts/lists.js";
@@ -11,25 +11,40 @@ import { Time } from "../parts/time.js";
 type Bucket = Timeline["buckets"][number];
 
 const LISTED = 6;
-const SERIES = [
-  { field: "due", look: "due", label: "Due" },
-  { field: "running", look: "info", label: "Running" },
-  { field: "failed", look: "bad", label: "Failed" },
-  { field: "succeeded", look: "ok", label: "Succeeded" },
-] as const;
 
-const totalOf = (bucket: Bucket) => SERIES.reduce((sum, { field }) => sum + bucket[field], 0);
+interface Series {
+  field: "tasks" | "due" | "running" | "failed" | "succeeded";
+  look: string;
+}
 
-function describe(bucket: Bucket): string {
-  const counts = SERIES.flatMap(({ field }) => (bucket[field] ? `${number(bucket[field])} ${field}` : []));
+/** From the top of a bar down. */
+const RUNS: Series[] = [
+  { field: "due", look: "due" },
+  { field: "running", look: "info" },
+  { field: "failed", look: "bad" },
+  { field: "succeeded", look: "ok" },
+];
+/** One task that fires every second would hide a pile-up among the firings, so tasks are counted too. */
+const TASKS: Series[] = [{ field: "tasks", look: "due" }];
+
+const startedIn = ({ running, failed, succeeded }: Bucket) => running + failed + succeeded;
+
+function describe(bucket: Bucket, series: Series[]): string {
+  const counts = series.flatMap(({ field }) => (bucket[field] ? `${number(bucket[field])} ${field}` : []));
   return [`${dayAndClock(bucket.at)}: ${counts.join(", ") || "nothing"}`, ...bucket.sample].join("\n");
 }
 
-function Chart({ timeline: { buckets, bucketSize, now } }: { timeline: Timeline }) {
-  const top = 2 * Math.ceil(Math.max(1, ...buckets.map(totalOf)) / 2);
-  const sum = (field: (typeof SERIES)[number]["field"]) => buckets.reduce((all, bucket) => all + bucket[field], 0);
+function Chart({ title, series, timeline }: { title: string; series: Series[]; timeline: Timeline }) {
+  const { buckets, bucketSize, now } = timeline;
+  const totals = buckets.map((bucket) => series.reduce((sum, { field }) => sum + bucket[field], 0));
+  const top = 2 * Math.ceil(Math.max(1, ...totals) / 2);
+  const legend = series.toReversed().map(({ field, look }) => (
+    <span key={field} class={`key ${look}`}>
+      {capital(field)} {number(buckets.reduce((sum, bucket) => sum + bucket[field], 0))}
+    </span>
+  ));
   return (
-    <Card title={`Runs and firings in each ${bucketSize / MINUTE} minutes`}>
+    <Card title={title} aside={`per ${bucketSize / MINUTE} minutes`}>
       <div class="chart tall">
         <div class="scale">
           <span>{number(top)}</span>
@@ -42,11 +57,13 @@ function Chart({ timeline: { buckets, bucketSize, now } }: { timeline: Timeline 
             const present = Math.floor(Date.parse(now) / bucketSize) === +start / bucketSize;
             const hour = start.getMinutes() === 0 ? start.getHours() : Number.NaN;
             return (
-              <div key={bucket.at} class={present ? "slot marked" : "slot"} title={describe(bucket)}>
+              <div key={bucket.at} class={present ? "slot marked" : "slot"} title={describe(bucket, series)}>
                 {present && <span class="flag">Now</span>}
-                {SERIES.filter(({ field }) => bucket[field] > 0).map(({ field, look }) => (
-                  <span key={field} class={`bar ${look}`} style={{ height: `${(100 * bucket[field]) / top}%` }} />
-                ))}
+                {series
+                  .filter(({ field }) => bucket[field] > 0)
+                  .map(({ field, look }) => (
+                    <span key={field} class={`bar ${look}`} style={{ height: `${(100 * bucket[field]) / top}%` }} />
+                  ))}
                 {hour % 6 === 0 && (
                   <span class={hour % 12 ? "tick wide" : "tick"}>{(hour ? clock : dayAndClock)(bucket.at)}</span>
                 )}
@@ -55,13 +72,7 @@ function Chart({ timeline: { buckets, bucketSize, now } }: { timeline: Timeline 
           })}
         </div>
       </div>
-      <div class="legend">
-        {SERIES.toReversed().map(({ field, look, label }) => (
-          <span key={field} class={`key ${look}`}>
-            {label} {number(sum(field))}
-          </span>
-        ))}
-      </div>
+      {series.length > 1 && <div class="legend">{legend}</div>}
     </Card>
   );
 }
@@ -88,7 +99,7 @@ const COMING: Column<Bucket>[] = [
 const PAST: Column<Bucket>[] = [
   { ...WHEN, class: "grow" },
   { title: "Failed", class: "end", cell: ({ failed }) => number(failed) },
-  { title: "Runs", class: "end", cell: (bucket) => number(totalOf(bucket) - bucket.due) },
+  { title: "Runs", class: "end", cell: (bucket) => number(startedIn(bucket)) },
 ];
 
 function Peaks(props: { title: string; buckets: Bucket[]; columns: Column<Bucket>[]; size(bucket: Bucket): number }) {
@@ -116,15 +127,15 @@ export function TimelinePage() {
       <Loaded live={live}>
         {(timeline) => (
           <>
-            <Chart timeline={timeline} />
+            <Chart title="Runs and firings" series={RUNS} timeline={timeline} />
+            <Chart
+              title="Tasks due together"
+              series={TASKS}
+              timeline={{ ...timeline, buckets: timeline.buckets.slice(timeline.buckets.length >> 1) }}
+            />
             <div class="split">
-              <Peaks title="Busiest to come" buckets={timeline.buckets} columns={COMING} size={({ due }) => due} />
-              <Peaks
-                title="Busiest so far"
-                buckets={timeline.buckets}
-                columns={PAST}
-                size={(one) => totalOf(one) - one.due}
-              />
+              <Peaks title="Busiest to come" buckets={timeline.buckets} columns={COMING} size={({ tasks }) => tasks} />
+              <Peaks title="Busiest so far" buckets={timeline.buckets} columns={PAST} size={startedIn} />
             </div>
           </>
         )}

@@ -3,7 +3,7 @@ import type { AuditEntry, Result, Run, TaskSummary } from "../../api/types.js";
 import { capital, counted, date, duration } from "../format.js";
 import { runHref, taskHref } from "../route.js";
 import { Commit } from "./frame.js";
-import { Badge, toneOf, wordFor } from "./state.js";
+import { Badge, Icon, toneOf, wordFor } from "./state.js";
 import { type Column, Table } from "./table.js";
 import { Time, Took } from "./time.js";
 
@@ -128,22 +128,27 @@ export function RunTable({ runs, without = [] }: { runs: Run[]; without?: string
   );
 }
 
+function Summary({ kind, summary, runs: [run] }: AuditEntry) {
+  if (kind === "commit") return <span class="name">{summary}</span>;
+  // The API writes instants in UTC.
+  const text = capital(summary).replace(/\d{4}-[01]\d-[0-3]\dT[\d:.]+Z/, (at) => (Date.parse(at) ? date(at) : at));
+  return run ? <a href={runHref(run)}>{text}</a> : text;
+}
+
 export function AuditList({ entries }: { entries: AuditEntry[] }) {
   return (
-    <ol class="rows audit">
-      {entries.map(({ at, kind, summary, actor, commit, runs: [run] }) => (
-        <li key={`${at} ${summary} ${commit}`}>
+    <ol class="rows">
+      {entries.map((entry) => (
+        <li key={`${entry.at} ${entry.summary} ${entry.commit}`}>
+          {entry.kind === "rejected" && <Icon tone="bad" />}
           <div>
-            {kind === "rejected" && <Badge state="failed" label="" />}
-            <span class={kind === "commit" ? "name" : undefined}>
-              {run ? <a href={runHref(run)}>{capital(summary)}</a> : kind === "commit" ? summary : capital(summary)}
-            </span>{" "}
+            <Summary {...entry} />{" "}
             <span class="muted">
-              {actor && `by ${actor} `}
-              {commit && <Commit id={commit} />}
+              {entry.actor && `· ${entry.actor} `}
+              {entry.commit && <Commit id={entry.commit} />}
             </span>
           </div>
-          <Time at={at} />
+          <Time at={entry.at} />
         </li>
       ))}
     </ol>

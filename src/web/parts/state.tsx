@@ -49,6 +49,11 @@ const LOOKS: Record<State, [Tone, Shape]> = {
 };
 const USUAL: Record<Tone, Shape> = { ok: "tick", bad: "cross", warn: "alert", info: "play", quiet: "ring" };
 
+const TONES: Tone[] = ["bad", "warn", "info", "ok", "quiet"];
+
+/** The gravest first. */
+export const byGravity = (a: State, b: State) =>
+  TONES.indexOf(toneOf(a)) - TONES.indexOf(toneOf(b)) || a.localeCompare(b);
 export const toneOf = (state: State): Tone => LOOKS[state][0];
 export const wordFor = (state: string) => capital(state.replace("-", " "));
 
