@@ -28,7 +28,8 @@ function fleetConcerns(status: Status): Map<string, Concern> {
     const title = `Commit ${shortCommit(rejected.commit)} was rejected`;
     found.set("rejected", { tone: "bad", title, detail: `${goesOn} Push a fix for:`, errors: rejected.errors });
   }
-  if (trouble) {
+  // No commit can be applied without the database, and that is already told.
+  if (trouble && !(outage && trouble.kind === "apply")) {
     const title = trouble.kind === "fetch" ? "The git remote cannot be reached" : "The newest commit cannot be applied";
     found.set(trouble.kind, { tone: "warn", title, detail: goesOn, errors: [trouble.message], since: trouble.since });
   }

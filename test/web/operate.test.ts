@@ -102,7 +102,28 @@ test("a long log opens at its end and downloads whole", async () => {
     .split("\n");
   expect([lines.length, lines.at(-1)]).toEqual([500_000, "zählen 500000"]);
   const gap = (log) => log.getBoundingClientRect().bottom - log.firstChild.getBoundingClientRect().bottom;
-  expect(Math.abs(await page.locator(".log").evaluate(gap))).toBeLessThan(20);
+  await expect.poll(async () => Math.abs(await page.locator(".log").evaluate(gap))).toBeLessThan(20);
+});
+
+test("a growing log stays where the reader has scrolled to", async () => {
+  const dir = tempDir();
+  const run = `seq 500; until test -e ${dir}/go; do sleep 0.1; done; seq 501 900`;
+  const agent = await startAgent(makeRepo({ "tasks.d/count.yaml": `run: ${run}` }));
+  await agent.cli("run", "count");
+  const page = await open(await linkOf(agent));
+  await follow(card(page, "Running now"), "count");
+  const log = page.locator(".log");
+  const fromTop = () =>
+    log.evaluate((box) => box.getBoundingClientRect().top - box.firstChild.getBoundingClientRect().top);
+  await shows(log, "500");
+  await expect.poll(fromTop).toBeGreaterThan(5000);
+  await log.hover();
+  await page.mouse.wheel(0, -20_000);
+  await expect.poll(fromTop).toBeLessThan(0);
+  writeFiles(dir, { go: "" });
+  await shows(log, "900");
+  await shows(page.locator(".title"), "Succeeded");
+  expect(await fromTop()).toBeLessThan(0);
 });
 
 test("a rejected commit and a failed rollback are told, and every page fits a phone", async () => {

@@ -14,7 +14,9 @@ export class LogText {
     for (const { omitted, data } of pieces) {
       if (omitted > 0) this.#append(new TextEncoder().encode(`\n[${number(omitted)} bytes were not kept]\n`));
       const binary = atob(data);
-      this.#append(new Uint8Array(binary.length).map((_, index) => binary.charCodeAt(index)));
+      const bytes = new Uint8Array(binary.length);
+      for (let index = 0; index < bytes.length; index++) bytes[index] = binary.charCodeAt(index);
+      this.#append(bytes);
     }
     if (done) this.#append(new Uint8Array(), false);
   }

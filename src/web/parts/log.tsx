@@ -1,4 +1,4 @@
-import { useEffect, useMemo, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import type { LogPage } from "../../api/types.js";
 import { messageOf } from "../../base/errors.js";
 import { SECOND } from "../../base/time.js";
@@ -16,6 +16,40 @@ function Block({ text }: { text: string }) {
   }, [text]);
 }
 
+const NEAR_END = 30;
+
+/** Opens at the end and stays there as the log grows, until the reader scrolls up. */
+function Blocks({ blocks }: { blocks: string[] }) {
+  const ref = useRef<HTMLDivElement>(null);
+  useLayoutEffect(() => {
+    const box = ref.current as HTMLDivElement;
+    let following = true;
+    let top = 0;
+    box.addEventListener("scroll", () => {
+      const atEnd = box.scrollHeight - box.scrollTop - box.clientHeight < NEAR_END;
+      following = atEnd || (following && box.scrollTop >= top);
+      top = box.scrollTop;
+    });
+    const growth = new ResizeObserver(() => {
+      if (!following) return;
+      box.scrollTop = box.scrollHeight;
+      top = box.scrollTop;
+    });
+    growth.observe(box.firstElementChild as Element);
+    return () => growth.disconnect();
+  }, []);
+  return (
+    // biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard must be able to scroll it
+    <div ref={ref} class="log code" tabIndex={0}>
+      <div>
+        {blocks.map((text, index) => (
+          <Block key={index} text={text} />
+        ))}
+      </div>
+    </div>
+  );
+}
+
 export function Log({ run }: { run: string }) {
   const log = useMemo(() => new LogText(), [run]);
   const [state, setState] = useState({ done: false, more: true, error: "" });
@@ -26,7 +60,8 @@ export function Log({ run }: { run: string }) {
         const page = await request<LogPage>(`${pathOf("runs", run)}/log?position=${position}`);
         log.add(page);
         position = page.position;
-        setState({ done: page.done, more: page.more, error: "" });
+        // Drawing each part of a long log on the way to its end would only slow it.
+        if (!page.more) setState({ done: page.done, more: false, error: "" });
         return page.done ? undefined : page.more ? 0 : SECOND;
       } catch (error) {
         setState((last) => ({ ...last, error: messageOf(error) }));
@@ -55,17 +90,10 @@ export function Log({ run }: { run: string }) {
   );
   return (
     <Card title="Log" aside={aside}>
-      {log.blocks.length === 0 ? (
-        <Empty title={done ? "There is no log" : "Nothing printed yet"} />
+      {log.blocks.length > 0 ? (
+        <Blocks blocks={log.blocks} />
       ) : (
-        // biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard must be able to scroll it
-        <div class="log code" tabIndex={0}>
-          <div>
-            {log.blocks.map((text, index) => (
-              <Block key={index} text={text} />
-            ))}
-          </div>
-        </div>
+        <Empty title={done ? "There is no log" : more ? "Loading…" : "Nothing printed yet"} />
       )}
     </Card>
   );
