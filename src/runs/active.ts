@@ -123,7 +123,7 @@ export class ActiveRuns {
     entry.handle = cutOff ? executor.rollBack(attempt, cutOff, observer) : executor.start(attempt, observer);
     const broken = (error: unknown): AttemptResult => ({ status: "failed", reason: messageOf(error) });
     return entry.handle.result.catch(broken).then((result) => {
-      const report = { ...this.#report(entry), ended: { result, at: this.options.now() } };
+      const report = this.#report(entry, { result, at: this.options.now() });
       if (attempt.task.service) this.#services--;
       this.#running.delete(key);
       this.#logging.delete(entry);
@@ -193,7 +193,7 @@ export class ActiveRuns {
     else journal?.resolve();
   }
 
-  #report({ attempt, lane, recovering, log, checkpoint, journal }: Entry): Report {
+  #report({ attempt, lane, recovering, log, checkpoint, journal }: Entry, ended?: Report["ended"]): Report {
     return {
       runId: attempt.runId,
       lane,
@@ -205,6 +205,7 @@ export class ActiveRuns {
       middle: log.middle,
       checkpoint,
       steps: journal?.steps,
+      ended,
     };
   }
 

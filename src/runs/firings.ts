@@ -83,7 +83,7 @@ function fire(ledger: Ledger, lane: Lane, task: Task, at: number, overdue: boole
     const record = ledger.writeOff(lane, "skipped", dropped, firing);
     if (!barred) ledger.signal("overrun", record, 1);
   } else {
-    ledger.add(lane, { ...firing, overdue: overdue ? 1 : 0 });
+    ledger.add(lane, overdue ? { overdue: 1, ...firing } : firing);
   }
 }
 

@@ -1,6 +1,6 @@
 // The lanes and runs that one transaction has locked, and what it means to change. The rules in this folder work on a
 // ledger alone, with no clock and no database.
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import type { Insertable } from "kysely";
 import { laneId } from "../reconcile/placement.js";
 import type { RunState } from "../store/lanes.js";
@@ -16,13 +16,18 @@ export interface Lane extends LaneRow {
   pause?: PauseRow;
 }
 
-const BLANK = {
+const blankRun = (id: string, { task, scope }: Lane, readyAt: number): Run => ({
+  id,
+  task,
+  scope,
+  trigger: "",
+  scheduledAt: 0,
   count: 1,
   overdue: 0,
   status: "queued",
   open: 1,
   reason: null,
-  readyAt: null,
+  readyAt,
   queue: null,
   waitingOn: null,
   pinnedTo: null,
@@ -36,11 +41,11 @@ const BLANK = {
   startedAt: null,
   rollback: null,
   logSize: 0,
-} as const;
+});
 
 /** The same firing gets the same id on every node. The time comes first to keep new ids together in the index. */
 function runId(lane: string, scheduledAt: number, key: string): string {
-  const digest = createHash("sha256").update(`${lane}\n${key}`).digest("hex");
+  const digest = hash("sha256", `${lane}\n${key}`);
   return `${Math.abs(scheduledAt).toString(36)}-${digest.slice(0, 16)}`;
 }
 
@@ -69,7 +74,7 @@ export class Ledger {
   ) {
     const pauseOf = new Map(pauses.map((pause) => [pause.task, pause]));
     for (const row of lanes) {
-      const lane = { ...row, runs: [], pause: pauseOf.get(row.task) };
+      const lane = Object.assign(row, { runs: [], pause: pauseOf.get(row.task) });
       this.lanes.set(lane.id, lane);
       if (!this.#byTask.get(lane.task)?.push(lane)) this.#byTask.set(lane.task, [lane]);
     }
@@ -104,7 +109,8 @@ export class Ledger {
     const id = runId(lane.id, firing.scheduledAt, key);
     const known = this.runs.get(id);
     if (known) return known;
-    const run = { ...BLANK, id, task: lane.task, scope: lane.scope, readyAt: this.now, ...firing };
+    // A spread that is then added to costs many times as much, and a burst makes thousands of these.
+    const run = Object.assign(blankRun(id, lane, this.now), firing);
     this.runs.set(id, run);
     this.newRuns.set(id, run);
     if (run.open) lane.runs.push(run);

@@ -58,7 +58,9 @@ export function conclude(ledger: Ledger, run: Run, task: Task | undefined, given
   const { attempt, commit, startedAt } = run;
   if (retry) earlier.push({ ...ending, attempt, commit, status, startedAt, finishedAt: at });
   ledger.change(run, {
-    ...ending,
+    node: ending.node,
+    reason: ending.reason,
+    exitCode: ending.exitCode,
     status: retry && !holds ? "queued" : status,
     open: retry || holds ? 1 : 0,
     readyAt: retry ? at + delayAfter(run.attempt, task.retry) : null,

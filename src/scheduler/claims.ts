@@ -114,10 +114,11 @@ export class Claims {
 
   #start(run: Run): void {
     if (run.trigger !== "service" && this.room-- <= 0) return void this.crowded.push(laneId(run.task, run.scope));
-    const retry = run.attempt > 0 ? { reason: null, exitCode: null, rollback: null, steps: null, output: null } : {};
+    if (run.attempt > 0)
+      this.ledger.change(run, { reason: null, exitCode: null, rollback: null, steps: null, output: null });
     this.ledger.change(run, {
-      ...retry,
-      ...this.self,
+      node: this.self.node,
+      incarnation: this.self.incarnation,
       status: "running",
       attempt: run.attempt + 1,
       commit: this.duty.checkout.commit,

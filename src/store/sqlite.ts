@@ -1,6 +1,7 @@
 import { closeSync, openSync, statfsSync } from "node:fs";
 import Database from "better-sqlite3";
-import { Kysely, SqliteDialect, sql } from "kysely";
+import { Kysely, SqliteDialect, type SqliteStatement, sql } from "kysely";
+import { Memo } from "../base/memo.js";
 import { migrate } from "./migrate.js";
 import type { Dialect, Store } from "./store.js";
 import type { Tables } from "./tables.js";
@@ -25,6 +26,23 @@ const dialect: Dialect = {
   resumeSequence: nothing,
 };
 
+/** Rows are built here, since the driver is slower at it. */
+function prepared(database: Database.Database, text: string): SqliteStatement {
+  const statement = database.prepare<[readonly unknown[]], unknown[]>(text);
+  if (!statement.reader) return statement;
+  const names = statement
+    .raw()
+    .columns()
+    .map(({ name }) => name);
+  const blank = Object.fromEntries(names.map((name): [string, unknown] => [name, null]));
+  const toRow = (values: unknown[]) => {
+    const row = { ...blank };
+    for (let index = 0; index < names.length; index++) row[names[index] as string] = values[index];
+    return row;
+  };
+  return { reader: true, all: (parameters) => statement.all(parameters).map(toRow) } as SqliteStatement;
+}
+
 export async function openSqlite(file: string): Promise<Store> {
   // SQLite gives its side files the mode of the main one.
   closeSync(openSync(file, "a", 0o600));
@@ -32,7 +50,11 @@ export async function openSqlite(file: string): Promise<Store> {
   database.pragma("journal_mode = WAL");
   database.pragma("synchronous = FULL");
   database.pragma(`journal_size_limit = ${RESERVED_SPACE / 2}`);
-  const db = new Kysely<Tables>({ dialect: new SqliteDialect({ database }) });
+  const statements = new Memo<string, SqliteStatement>(200);
+  const prepare = (text: string) => statements.get(text, () => prepared(database, text));
+  const db = new Kysely<Tables>({
+    dialect: new SqliteDialect({ database: { prepare, close: () => database.close() } }),
+  });
   const store: Store = {
     db,
     dialect,
