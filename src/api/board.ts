@@ -88,6 +88,7 @@ export class Board {
   /** Its first firing after now and after any pause. */
   next(task: Task): number | undefined {
     const pause = this.standing?.pauses.get(task.name);
+    if (this.standing?.held.has(task.name)) return undefined;
     if (!task.enabled || this.agent.mode === "remote" || pause?.until === null) return undefined;
     return firingAfter(task, pause?.until ?? this.now);
   }

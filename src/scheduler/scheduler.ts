@@ -25,7 +25,8 @@ const LONGEST_SLEEP = SECOND;
 /** A burst's transaction begins early and commits at the due instant, so that its tasks do not wait for the writing. */
 const LEAD_PER_LANE = 0.15;
 const LONGEST_LEAD = 200;
-const WARM_AHEAD = 3 * SECOND;
+/** Enough to start workers and transpile a thousand files. */
+const WARM_AHEAD = 10 * SECOND;
 const LOG_DELAY = 100;
 const SWEEP_EVERY = 5 * SECOND;
 const RETRY_AFTER = 250;
