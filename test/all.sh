@@ -11,6 +11,7 @@ need g++ g++
 need make make
 need python3 python3
 need openssl openssl
+need gpg gnupg
 need ssh openssh-client
 need sshd openssh-server
 need nginx nginx
