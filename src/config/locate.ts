@@ -1,15 +1,25 @@
-import { type Document, isMap, isNode, isScalar, isSeq } from "yaml";
+import { isMap, isNode, isScalar, isSeq, type Pair, type YAMLMap } from "yaml";
 import { countBelow } from "../triggers/pattern.js";
 import type { Problem } from "./model.js";
+import { parseYaml } from "./parse.js";
 import type { Finding } from "./report.js";
-import { parseYaml } from "./yaml.js";
+
+const indexes = new WeakMap<YAMLMap, Map<string | undefined, Pair>>();
+
+/** The last pair with this key. A map is indexed once, since each of its keys may have a finding. */
+function pairOf(map: YAMLMap, name: string): Pair | undefined {
+  if (!indexes.has(map)) {
+    indexes.set(map, new Map(map.items.map((pair) => [isScalar(pair.key) ? pair.key.source : undefined, pair])));
+  }
+  return indexes.get(map)?.get(name);
+}
 
 /** Where a path leads, or the last key on it that the file has. */
-function offsetOf(document: Document | undefined, { path, onKey }: Finding): number {
-  let node: unknown = document?.contents;
+function offsetOf(contents: unknown, { path, onKey }: Finding): number {
+  let node = contents;
   let shown = node;
   for (const [index, part] of path.entries()) {
-    const pair = isMap(node) ? node.items.findLast(({ key }) => isScalar(key) && key.source === `${part}`) : undefined;
+    const pair = isMap(node) ? pairOf(node, `${part}`) : undefined;
     if (pair) {
       node = pair.value;
       const atValue = isScalar(node) && node.source !== "" && !(onKey && index === path.length - 1);
@@ -25,7 +35,9 @@ function offsetOf(document: Document | undefined, { path, onKey }: Finding): num
 
 /** Gives the findings about one file their lines and columns. */
 export function locate(findings: Finding[], text: string): Problem[] {
-  const documents = findings.some(({ offset }) => offset === undefined) ? parseYaml(text) : [];
+  const documents = findings.some(({ offset }) => offset === undefined)
+    ? Array.from(parseYaml(text), ({ contents }) => contents)
+    : [];
   const lineStarts = [0, ...Array.from(text.matchAll(/\n/g), ({ index }) => index + 1)];
   return findings.map((finding) => {
     const offset = finding.offset ?? offsetOf(documents[finding.document], finding);

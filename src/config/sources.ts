@@ -2,6 +2,7 @@
 import { isUtf8 } from "node:buffer";
 import { blobId } from "./hash.js";
 import type { Task } from "./model.js";
+import { isTooDense, TOO_DENSE } from "./parse.js";
 import { type Finding, Report } from "./report.js";
 import { conform, type Shape, type Validator } from "./shape.js";
 import type { Draft } from "./task.js";
@@ -72,6 +73,7 @@ function parse(file: TreeFile, bytes: Uint8Array | undefined, { shape, validate 
   if (!bytes) return refuse("the file is over the limit of 1 MB: split it");
   const text = textOf(bytes);
   if (!isUtf8(bytes)) return refuse("the file is not UTF-8: save it in that encoding", text.indexOf("\ufffd"));
+  if (isTooDense(text)) return refuse(TOO_DENSE);
   const documents = readYaml(text, file.path, shape, findings).map((document) => ({
     ...document,
     whole: conform(document.data, validate, new Report(findings, file.path, document.index)),

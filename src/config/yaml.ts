@@ -8,10 +8,10 @@ import {
   isScalar,
   isSeq,
   type Node,
-  parseAllDocuments,
   type Scalar,
   visit,
 } from "yaml";
+import { parseYaml } from "./parse.js";
 import { type Finding, Report } from "./report.js";
 import type { Shape } from "./shape.js";
 
@@ -24,10 +24,6 @@ export interface YamlDocument {
 const MAX_DEPTH = 64;
 /** What one file may come to with its aliases written out. A value counts as ten characters more than its text. */
 const MAX_EXPANDED = 10_000_000;
-
-// The library's check for repeated keys takes quadratic time, and its excerpts are not shown.
-export const parseYaml = (text: string): Document.Parsed[] =>
-  parseAllDocuments(text, { uniqueKeys: false, prettyErrors: false });
 
 /** Ends the reading of a document. */
 class Unreadable extends Error {
@@ -165,7 +161,7 @@ function toData(document: Document, text: string, top: Shape, report: Report, bu
 export function readYaml(text: string, file: string, shape: Shape, findings: Finding[]): YamlDocument[] {
   const budget = { left: MAX_EXPANDED };
   let [line, counted] = [1, 0];
-  return parseYaml(text).flatMap((document, index) => {
+  return Array.from(parseYaml(text), (document, index) => {
     const report = new Report(findings, file, index);
     try {
       const [error] = document.errors;
@@ -178,5 +174,5 @@ export function readYaml(text: string, file: string, shape: Shape, findings: Fin
       report.error(error.message, { offset: error.offset });
       return [];
     }
-  });
+  }).flat();
 }

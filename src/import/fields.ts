@@ -1,12 +1,14 @@
 // Reads data whose shape nothing has checked yet.
-import { parseAllDocuments } from "yaml";
 import { messageOf, UserError } from "../base/errors.js";
+import { isTooDense, parseYaml, TOO_DENSE } from "../config/parse.js";
 
 /** The documents of a YAML or JSON file. */
 export function readDocuments(text: string): unknown[] {
+  if (isTooDense(text)) throw new UserError(TOO_DENSE);
   try {
-    return parseAllDocuments(text, { merge: true, uniqueKeys: false, logLevel: "silent" }).map((document) => {
-      if (document.errors[0]) throw document.errors[0];
+    return Array.from(parseYaml(text, { merge: true, logLevel: "silent" }), (document) => {
+      const [error] = document.errors;
+      if (error) throw new Error(`${error.message} at line ${text.slice(0, error.pos[0]).split("\n").length}`);
       // This refuses data that holds itself.
       return JSON.parse(JSON.stringify(document.toJS() ?? null));
     });

@@ -1,5 +1,6 @@
 import { posix } from "node:path";
 import { parseDocument } from "yaml";
+import { isTooDense } from "../config/parse.js";
 import { fields, type Git } from "./git.js";
 import { readObjects } from "./git-tree.js";
 import type { Change, CommitInfo, TaskFiles } from "./model.js";
@@ -185,7 +186,10 @@ function definition(file: string, path: string, name: string): string | undefine
       if (!/\bname\b/.test(document)) return name === stem(path) && /^\s*[^\s#%]/m.test(document);
       if (name !== stem(path) && !document.includes(name)) return false;
       const plain = /^name: +([\w.-]+) *\r?$/m.exec(document)?.[1];
-      return (plain ?? parseDocument(document, { schema: "failsafe" }).get("name") ?? stem(path)) === name;
+      if (plain === undefined && isTooDense(document)) return false;
+      return (
+        (plain ?? parseDocument(document, { schema: "failsafe", uniqueKeys: false }).get("name") ?? stem(path)) === name
+      );
     });
 }
 

@@ -106,6 +106,8 @@ test.each([
     `a0: &a0 [x]\n${doubling((n, before) => `a${n}: &a${n} [*a${before}, *a${before}]`)}`,
   ],
   ["kubernetes", "cannot be read as YAML", "&a [*a]"],
+  ["kubernetes", "cannot be read as YAML.* at line 2", "kind: CronJob\nspec: a: b\n"],
+  ["kubernetes", "100,000 keys", `[${"a,".repeat(900_000)}]`],
   ["kubernetes", "cannot be read as YAML", "[".repeat(20_000)],
   [
     "bree",
