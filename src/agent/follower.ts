@@ -1,6 +1,8 @@
 // Follows the branch: fetch, validate, check out, go live. Whatever goes wrong, the last good commit goes on.
+
 import type { SyncResult } from "../api/context.js";
 import type { Checkout } from "../attempt/model.js";
+import { shortCommit } from "../base/commit.js";
 import { messageOf } from "../base/errors.js";
 import type { Log } from "../base/log.js";
 import { Loop } from "../base/loop.js";
@@ -37,8 +39,6 @@ export interface FollowerOptions {
   onRetire(keep: string[]): void;
 }
 
-const short = (commit: string): string => (commit.startsWith("dev-") ? commit : commit.slice(0, 7));
-
 export class Follower {
   live: Checkout | undefined;
   rejected: Rejection | null = null;
@@ -71,7 +71,7 @@ export class Follower {
     try {
       const checkout = last === undefined ? undefined : await builder.build(last, this.#closing.signal);
       if (checkout) await role.resume(checkout);
-      if (checkout) log.info(`resumed ${short(checkout.commit)} with ${checkout.revision.tasks.size} tasks`);
+      if (checkout) log.info(`resumed ${shortCommit(checkout.commit)} with ${checkout.revision.tasks.size} tasks`);
       this.live = checkout;
     } catch (error) {
       log.error(`cannot resume the last good commit: ${messageOf(error)}`);
@@ -173,7 +173,7 @@ export class Follower {
     if (old !== checkout) {
       const { added, changed, removed } = diffTasks(old?.revision.tasks ?? new Map(), checkout.revision.tasks);
       const counts = `${added.length} added, ${changed.length} changed, ${removed.length} removed`;
-      this.options.log.info(`applied ${short(commit)}: ${counts}`, { commit });
+      this.options.log.info(`applied ${shortCommit(commit)}: ${counts}`, { commit });
     }
     this.#unrecorded ||= old !== checkout;
     return true;
@@ -189,9 +189,12 @@ export class Follower {
 
     // A `prepare` that hangs must not hold up the commit that mends it.
     const overtaken = new AbortController();
-    const look = setInterval(async () => {
-      if (isHead && ((await this.fetch()) ?? commit) !== commit) overtaken.abort();
-    }, poll);
+    const look = setInterval(
+      async () => {
+        if (isHead && ((await this.fetch()) ?? commit) !== commit) overtaken.abort();
+      },
+      Math.min(poll, MINUTE),
+    );
     try {
       return await builder.build(commit, AbortSignal.any([overtaken.signal, this.#closing.signal]));
     } catch (error) {
@@ -209,8 +212,11 @@ export class Follower {
     if (this.rejected?.commit === rejection.commit) return;
     await role.record("rejected", rejection.commit, rejection.errors);
     this.rejected = rejection;
-    const still = this.live ? `${short(this.live.commit)} goes on` : "nothing runs until a commit is valid";
-    this.options.log.error(`rejected ${short(rejection.commit)}; ${still}\n${rejection.errors.join("\n")}`, rejection);
+    const still = this.live ? `${shortCommit(this.live.commit)} goes on` : "nothing runs until a commit is valid";
+    this.options.log.error(
+      `rejected ${shortCommit(rejection.commit)}; ${still}\n${rejection.errors.join("\n")}`,
+      rejection,
+    );
   }
 
   /** Notes what is live, then lets go of the checkouts that nothing needs. */

@@ -1,5 +1,7 @@
 // Writes up notices: one in full, or many in one message.
+
 import { stripVTControlCharacters } from "node:util";
+import { shortCommit } from "../base/commit.js";
 import { formatDuration, SECOND } from "../base/time.js";
 import type { Revision } from "../config/model.js";
 import type { CommitInfo } from "../source/model.js";
@@ -136,7 +138,7 @@ export class Writer {
       ["Failures in a row", kind === "failing" && count > 1 && String(count)],
       ["Firings lost", (kind === "missed" || kind === "overrun") && String(count)],
       ["Since", (!run || count > 1) && this.time(notice.since)],
-      [task ? "Last change" : "Commit", change && `${change.commit.slice(0, 7)} ${clip(change.subject, 200)}`],
+      [task ? "Last change" : "Commit", change && `${shortCommit(change.commit)} ${clip(change.subject, 200)}`],
       ["Author", change && `${change.author} <${change.email}>, ${this.time(change.at)}`],
     ];
     const url = task && source.webUrl(task.file, task.line);

@@ -1,4 +1,5 @@
 // What each kind of incident is called when it opens and when it ends, and what to do about it.
+import { shortCommit } from "../base/commit.js";
 import { iso, SECOND } from "../base/time.js";
 import { localIso } from "../triggers/zone.js";
 import type { Incident, Kind, Notice } from "./model.js";
@@ -64,7 +65,7 @@ const WORDS: Record<Kind, { problem: string; ending: string; effect?: string; co
 
 function fill(words: string, { task, scope, mark }: About): string {
   const lane = scope ? `${task} (${scope})` : task;
-  return words.replace("@", () => (task === null ? scope || (mark ?? "").slice(0, 7) : `${lane}`));
+  return words.replace("@", () => (task === null ? scope || shortCommit(mark ?? "") : `${lane}`));
 }
 
 export const titleOf = (incident: About): string => fill(WORDS[incident.kind].problem, incident);

@@ -1,6 +1,8 @@
 // Who is asking: tokens, and the dashboard's sessions and one-time sign-in codes.
-import { createHash, randomBytes, timingSafeEqual } from "node:crypto";
+
+import { randomBytes } from "node:crypto";
 import type { FastifyRequest } from "fastify";
+import { sha256 } from "../base/digest.js";
 import { DAY, MINUTE } from "../base/time.js";
 import { monotonic } from "../base/timer.js";
 import type { AgentContext } from "./context.js";
@@ -22,11 +24,6 @@ export interface Caller extends Identity {
   grant: Grant;
 }
 
-const sha256 = (text: string): Buffer => createHash("sha256").update(text).digest();
-const hashOf = (text: string): string => sha256(text).toString("hex");
-
-export const sameSecret = (a: string, b: string): boolean => timingSafeEqual(sha256(a), sha256(b));
-
 export function bearerOf(request: FastifyRequest): string | undefined {
   return /^Bearer +(.+)$/i.exec(request.headers.authorization ?? "")?.[1];
 }
@@ -45,22 +42,22 @@ class Tickets {
       }
     }
     const ticket = randomBytes(24).toString("base64url");
-    this.#issued.set(hashOf(`${ticket} ${place}`), { ...grant, expires: monotonic() + this.life });
+    this.#issued.set(sha256(`${ticket} ${place}`), { ...grant, expires: monotonic() + this.life });
     return ticket;
   }
 
   find(ticket: string, place = ""): Grant | undefined {
-    const found = this.#issued.get(hashOf(`${ticket} ${place}`));
+    const found = this.#issued.get(sha256(`${ticket} ${place}`));
     return found && found.expires >= monotonic() ? found : undefined;
   }
 
   end(ticket: string, place = ""): void {
-    this.#issued.delete(hashOf(`${ticket} ${place}`));
+    this.#issued.delete(sha256(`${ticket} ${place}`));
   }
 }
 
 // Browsers share cookies between the ports of a host, and two agents must not overwrite each other's.
-const cookieName = (request: FastifyRequest): string => `rota_${hashOf(request.host).slice(0, 8)}`;
+const cookieName = (request: FastifyRequest): string => `rota_${sha256(request.host).slice(0, 8)}`;
 
 function sessionOf(request: FastifyRequest): string {
   return new RegExp(`(?:^|; *)${cookieName(request)}=([\\w-]+)`).exec(request.headers.cookie ?? "")?.[1] ?? "";
@@ -87,7 +84,7 @@ export class Access {
   readonly #local: string;
 
   constructor(private readonly agent: AgentContext) {
-    this.#local = hashOf(agent.localToken);
+    this.#local = sha256(agent.localToken);
   }
 
   #caller(grant: Grant | undefined): Caller | undefined {
@@ -105,7 +102,7 @@ export class Access {
     if (token !== undefined) {
       const user = request.headers["x-rota-user"];
       const name = typeof user === "string" ? Buffer.from(user, "latin1").toString().slice(0, 64) : undefined;
-      const caller = this.#caller({ hash: hashOf(token), user: name });
+      const caller = this.#caller({ hash: sha256(token), user: name });
       if (!caller) throw new HttpError(401, "the token is not known: it is mistyped, revoked or not yet committed");
       return caller;
     }
@@ -123,7 +120,7 @@ export class Access {
 
   signIn(request: FastifyRequest, { token, code = "" }: { token?: string; code?: string }) {
     refuseOtherSites(request);
-    const caller = this.#caller(token ? { hash: hashOf(token.trim()) } : this.#codes.find(code));
+    const caller = this.#caller(token ? { hash: sha256(token.trim()) } : this.#codes.find(code));
     this.#codes.end(code);
     if (!caller) {
       const spent = "the sign-in link was used or has expired; `rota dashboard` prints a new one";

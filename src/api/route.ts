@@ -1,5 +1,7 @@
 // How a route is declared, and what every route may ask of the agent.
+
 import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
+import { shortCommit } from "../base/commit.js";
 import { NotFoundError, UserError } from "../base/errors.js";
 import type { Task } from "../config/model.js";
 import type { Access, Caller } from "./access.js";
@@ -114,7 +116,7 @@ export const findTask = (agent: AgentContext, name: string): Task | undefined =>
 
 export function noSuchTask(agent: AgentContext, name: string): NotFoundError {
   const { rejected } = agent.following();
-  const hint = rejected ? `; commit ${rejected.commit.slice(0, 7)} was rejected, see \`rota status\`` : "";
+  const hint = rejected ? `; commit ${shortCommit(rejected.commit)} was rejected, see \`rota status\`` : "";
   return new NotFoundError(`there is no task "${name}"${hint}`);
 }
 

@@ -3,7 +3,7 @@ import type { Json } from "../base/json.js";
 import { alertSummary } from "./alert-shapes.js";
 import { anything, flag, integer, list, map, object, orNull, text, time, word } from "./schema.js";
 
-export const RUN_STATUSES = [
+const RUN_STATUSES = [
   "queued",
   "running",
   "succeeded",

@@ -1,4 +1,5 @@
 // Says in one sentence why a task did or did not run. It decides from the facts alone.
+import { shortCommit } from "../base/commit.js";
 import { formatDuration, iso, SECOND } from "../base/time.js";
 import type { Rejection } from "../cluster/model.js";
 import type { Task } from "../config/model.js";
@@ -43,7 +44,7 @@ interface Finding {
 }
 
 const isHolding = ({ rollback }: ToldRun): boolean => rollback === "pending" || rollback === "failed";
-const short = (commit: string | null | undefined): string => commit?.slice(0, 7) ?? "unknown";
+const short = (commit: string | null | undefined): string => (commit ? shortCommit(commit) : "unknown");
 
 function when({ task }: Facts, instant: number): string {
   const zone = task?.schedule.timezone ?? "UTC";

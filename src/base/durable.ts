@@ -5,6 +5,11 @@ import { dirname } from "node:path";
 export async function writeDurably(path: string, content: string | Uint8Array): Promise<void> {
   await writeFile(`${path}.tmp`, content, { mode: 0o600, flush: true });
   await rename(`${path}.tmp`, path);
-  const folder = await open(dirname(path));
+  await syncFolder(dirname(path));
+}
+
+/** Makes the files that were added to a folder, or removed from it, outlast a power cut. */
+export async function syncFolder(dir: string): Promise<void> {
+  const folder = await open(dir);
   await folder.sync().finally(() => folder.close());
 }

@@ -14,7 +14,7 @@ import { Names } from "./names.js";
 import { type Key, render } from "./render.js";
 
 const MAX_OUTPUT = 32 * 2 ** 20;
-export const TASK_SCHEMA = ".rota/task.schema.json";
+const TASK_SCHEMA = ".rota/task.schema.json";
 
 /** What keeps a default in rota.yaml from changing how an imported job behaves. */
 const NEUTRAL: TaskFile = { timeout: "none", retry: { attempts: 1 }, jitter: "0s", except: [], okExitCodes: [0] };

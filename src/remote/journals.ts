@@ -1,6 +1,7 @@
-import { mkdir, open, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
+import { mkdir, readdir, readFile, rm } from "node:fs/promises";
 import { join } from "node:path";
 import type { StepRecord } from "../attempt/model.js";
+import { syncFolder, writeDurably } from "../base/durable.js";
 import { attemptKey, type Dispatch } from "./protocol.js";
 
 export interface Journal {
@@ -14,17 +15,14 @@ export class Journals {
 
   /** Resolves once the journal would outlast a power cut. */
   async write(journal: Journal): Promise<void> {
-    const path = this.pathOf(journal.dispatch);
     await mkdir(this.dir, { recursive: true, mode: 0o700 });
-    await writeFile(`${path}.new`, JSON.stringify(journal), { flush: true });
-    await rename(`${path}.new`, path);
-    await this.syncFolder();
+    await writeDurably(this.pathOf(journal.dispatch), JSON.stringify(journal));
   }
 
   /** As durable as `write`: a journal that came back would undo a group that had succeeded. */
   async remove(dispatch: Dispatch): Promise<void> {
     await rm(this.pathOf(dispatch), { force: true });
-    await this.syncFolder();
+    await syncFolder(this.dir);
   }
 
   async all(): Promise<Journal[]> {
@@ -35,10 +33,5 @@ export class Journals {
 
   private pathOf(dispatch: Dispatch): string {
     return join(this.dir, `${attemptKey(dispatch)}.json`);
-  }
-
-  private async syncFolder(): Promise<void> {
-    const folder = await open(this.dir);
-    await folder.sync().finally(() => folder.close());
   }
 }

@@ -1,6 +1,6 @@
-import { createHash, timingSafeEqual } from "node:crypto";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { AttemptObserver, AttemptResult, Checkout, Executor, StepRecord } from "../attempt/model.js";
+import { sameSecret } from "../base/digest.js";
 import { messageOf } from "../base/errors.js";
 import type { Log } from "../base/log.js";
 import { FrameWriter } from "./frames.js";
@@ -108,7 +108,7 @@ export function createDispatchHandler(options: DispatchOptions): DispatchHandler
   }
 
   async function answer(request: IncomingMessage, response: ServerResponse): Promise<void> {
-    if (!sameText(request.headers.authorization ?? "", authorization(options.token()))) {
+    if (!sameSecret(request.headers.authorization ?? "", authorization(options.token()))) {
       return refuse(response, 401, "the token is wrong");
     }
     if (request.method === "DELETE") {
@@ -158,12 +158,6 @@ export function createDispatchHandler(options: DispatchOptions): DispatchHandler
 
 function refuse(response: ServerResponse, status: number, reason: string): void {
   response.writeHead(status, { "content-type": "text/plain; charset=utf-8", [REFUSED_HEADER]: "true" }).end(reason);
-}
-
-/** Takes the same time wherever the texts differ, and whatever their lengths. */
-function sameText(one: string, other: string): boolean {
-  const digest = (text: string) => createHash("sha256").update(text).digest();
-  return timingSafeEqual(digest(one), digest(other));
 }
 
 /** Undefined if it is too large. */

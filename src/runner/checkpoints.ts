@@ -4,7 +4,7 @@ import type { JobObserver } from "./model.js";
 const PREFIX = Buffer.from("::checkpoint ");
 const NEWLINE = 10;
 /** A longer checkpoint is cut: to bytes when printed, to characters when passed to `ctx.checkpoint`. */
-export const CHECKPOINT_LIMIT = 1000;
+const CHECKPOINT_LIMIT = 1000;
 
 export interface ByteSink {
   write(bytes: Uint8Array): void;

@@ -1,6 +1,7 @@
 import { setMaxListeners } from "node:events";
-import { readFile, rename, writeFile } from "node:fs/promises";
+import { readFile } from "node:fs/promises";
 import { join, posix, resolve } from "node:path";
+import { writeDurably } from "../base/durable.js";
 import { messageOf, UsageError, UserError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
 import { SECOND } from "../base/time.js";
@@ -79,8 +80,7 @@ export async function openGitSource(options: GitSourceOptions): Promise<Source> 
       await clone.advance(commit);
       if (name !== branch) {
         await makeFolder(join(stateDir, "git"), 0o700);
-        await writeFile(`${originFile}.new`, JSON.stringify({ repo: address.identity, branch: name }), { flush: true });
-        await rename(`${originFile}.new`, originFile);
+        await writeDurably(originFile, JSON.stringify({ repo: address.identity, branch: name }));
         branch = name;
       }
       return commit;

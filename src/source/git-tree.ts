@@ -44,7 +44,7 @@ export async function folderInRepository(git: Git): Promise<string> {
   return (await git(["rev-parse", "--show-prefix"])).toString().replace(/\/?\n$/, "");
 }
 
-export async function findCommit(git: Git, ref: string): Promise<string | undefined> {
+async function findCommit(git: Git, ref: string): Promise<string | undefined> {
   const input = `${ref.replaceAll("\n", " ")}^{commit}\n`;
   return /^([0-9a-f]+) commit \d+$/.exec(text(await git(["cat-file", "--batch-check"], { input })))?.[1];
 }

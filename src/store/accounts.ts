@@ -2,7 +2,8 @@
 
 import type { Selectable } from "kysely";
 import { sql } from "kysely";
-import { OPEN, UNINDEXED_SEQ } from "./history.js";
+import { UNINDEXED_SEQ } from "./history.js";
+import { IS_OPEN } from "./lanes.js";
 import type { Sql } from "./store.js";
 import type { AuditTable, RunRow, RunStatus } from "./tables.js";
 
@@ -56,7 +57,7 @@ const TOLD = [
 export type ToldRun = Pick<RunRow, (typeof TOLD)[number]>;
 
 export function openRuns({ db }: Sql, task: string): Promise<ToldRun[]> {
-  const runs = db.selectFrom("runs").select(TOLD).where(OPEN).where("task", "=", task);
+  const runs = db.selectFrom("runs").select(TOLD).where(IS_OPEN).where("task", "=", task);
   return runs.orderBy(UNINDEXED_SEQ).limit(SCAN).execute();
 }
 

@@ -1,7 +1,9 @@
 // Reads runs and their logs for people. SQLite answers on the scheduler's thread, so each query follows an index.
+
 import { setImmediate } from "node:timers/promises";
 import { sql } from "kysely";
 import { inTurns } from "../base/turns.js";
+import { IS_OPEN } from "./lanes.js";
 import type { Sql } from "./store.js";
 import type { RunRow, RunStatus } from "./tables.js";
 
@@ -10,7 +12,6 @@ const PAGE_BYTES = 2 ** 20;
 const SCAN = 2000;
 
 // A partial index serves only a query that spells out its terms.
-export const OPEN = sql<boolean>`open = 1`;
 const UNUSUAL = sql<boolean>`open = 0 and status <> 'succeeded'`;
 /** Hides `seq` from the planner, which would otherwise walk the whole table to save sorting the few open runs. */
 export const UNINDEXED_SEQ = sql<number>`seq + 0`;
@@ -62,7 +63,7 @@ async function matching({ db }: Sql, { task, status, before = Number.MAX_SAFE_IN
   const all = db.selectFrom("runs").select(["seq", "status", sql<number | null>`octet_length(output)`.as("size")]);
   const runs = task === undefined ? all : all.where("task", "=", task);
   const newest = (below: number, count: number) => runs.where("seq", "<", below).orderBy("seq", "desc").limit(count);
-  const open = runs.where(OPEN).where(UNINDEXED_SEQ, "<", before).orderBy(UNINDEXED_SEQ, "desc").limit(limit);
+  const open = runs.where(IS_OPEN).where(UNINDEXED_SEQ, "<", before).orderBy(UNINDEXED_SEQ, "desc").limit(limit);
 
   if (status === undefined) return newest(before, limit).execute();
   if (status === "open") return open.execute();

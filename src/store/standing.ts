@@ -1,6 +1,7 @@
 // Reads how tasks stand now. These tables grow with the number of tasks, not with history.
+
 import { sql } from "kysely";
-import { OPEN } from "./history.js";
+import { IS_OPEN } from "./lanes.js";
 import type { Sql } from "./store.js";
 import type { LaneRow, PauseRow } from "./tables.js";
 
@@ -18,7 +19,7 @@ export async function readStanding({ db }: Sql, now: number, task?: string): Pro
   const inForce = sql<boolean>`(until is null or until > ${now})`;
   const [pauses, open, failing] = await Promise.all([
     db.selectFrom("pauses").selectAll().where(chosen).where(inForce).execute(),
-    db.selectFrom("runs").select(["task", "status", "rollback"]).distinct().where(OPEN).where(chosen).execute(),
+    db.selectFrom("runs").select(["task", "status", "rollback"]).distinct().where(IS_OPEN).where(chosen).execute(),
     db.selectFrom("lanes").select("task").distinct().where(sql<boolean>`failures > 0`).where(chosen).execute(),
   ]);
   const names = (rows: { task: string }[]) => new Set(rows.map((row) => row.task));

@@ -2,10 +2,11 @@
 import type { Run } from "../api/types.js";
 import { formatDuration, SECOND } from "../base/time.js";
 
+export { shortCommit } from "../base/commit.js";
+
 export const number = (count: number) => count.toLocaleString("en");
 export const counted = (count: number, noun: string) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const capital = (text: string) => text.charAt(0).toUpperCase() + text.slice(1);
-export const shortCommit = (commit: string) => commit.slice(0, 7);
 export const isOpen = ({ status }: Pick<Run, "status">) => status === "queued" || status === "running";
 
 export function duration(ms: number): string {

@@ -22,7 +22,7 @@ export async function checkoutOf(files) {
 }
 
 /** An executor on the real runner. */
-export async function openExecutor(secrets = {}) {
+async function openExecutor(secrets = {}) {
   const runner = await openRunner({ workDir: tempDir(), log: quiet });
   onTestFinished(() => runner.close());
   return createExecutor({ runner, secrets: new Secrets(tempDir(secrets), {}), node: "node-1" });

@@ -1,9 +1,11 @@
 // Webhooks: a task's own, and the forge's, which says that there is something to fetch.
+
 import { createHmac } from "node:crypto";
 import type { FastifyRequest } from "fastify";
+import { sameSecret } from "../../base/digest.js";
 import { messageOf, UsageError, UserError } from "../../base/errors.js";
 import type { Json } from "../../base/json.js";
-import { bearerOf, sameSecret } from "../access.js";
+import { bearerOf } from "../access.js";
 import type { AgentContext } from "../context.js";
 import { type Api, findTask, fleetOf, HttpError, route } from "../route.js";
 import { flag, list, object, text } from "../schema.js";

@@ -1,4 +1,5 @@
-import { createHash, randomBytes } from "node:crypto";
+import { randomBytes } from "node:crypto";
+import { sha256 } from "../../base/digest.js";
 import { UsageError } from "../../base/errors.js";
 import { printJson } from "../terminal.js";
 import { connect } from "./connect.js";
@@ -10,7 +11,7 @@ export function token(name: string, { role, json }: { role: string; json?: boole
     throw new UsageError("a token's name is up to 64 letters, digits and . _ @ -, such as oncall");
   }
   const token = `rota_${randomBytes(32).toString("base64url")}`;
-  const tokenSha256 = createHash("sha256").update(token).digest("hex");
+  const tokenSha256 = sha256(token);
   if (json) printJson({ name, role, token, tokenSha256 });
   else {
     console.log(`The token, which is shown only now. Use it as ROTA_TOKEN, or to sign in to the dashboard:

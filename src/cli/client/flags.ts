@@ -10,7 +10,7 @@ export interface ClientFlags extends AgentFlags {
 }
 
 /** Adds the flags by which a command finds its agent. Pass the result to `connect`. */
-export function withAgentFlags(command: Command): Command {
+function withAgentFlags(command: Command): Command {
   return command
     .option("--state-dir <dir>", "the state folder of an agent on this machine (env: ROTA_STATE_DIR)")
     .option("--url <url>", "an agent's address, with a token in ROTA_TOKEN (env: ROTA_URL)");

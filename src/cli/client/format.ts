@@ -1,7 +1,8 @@
 import type { Sync } from "../../api/types.js";
+import { shortCommit } from "../../base/commit.js";
 import { plain } from "../terminal.js";
 
-export const short = (commit: string | null): string => commit?.slice(0, 7) ?? "-";
+export const short = (commit: string | null): string => (commit ? shortCommit(commit) : "-");
 
 /** In UTC, to the second. */
 export const clock = (time: string | null): string => time?.replace(/\.\d+Z$/, "Z") ?? "-";

@@ -19,7 +19,7 @@ export function describeResult({ status, scheduledAt, count, duration: ms }: Res
 }
 
 /** Oldest on the left. A failure is taller than a success, and what did not run is hollow. */
-export function Strip({ results }: { results: Result[] }) {
+function Strip({ results }: { results: Result[] }) {
   if (results.length === 0) return <span class="muted nowrap">No runs</span>;
   return (
     <span class="strip">
@@ -41,8 +41,7 @@ export function Strip({ results }: { results: Result[] }) {
   );
 }
 
-export const nodeNames = (nodes: string[]) =>
-  nodes.length > 2 ? counted(nodes.length, "node") : nodes.join(", ") || "–";
+const nodeNames = (nodes: string[]) => (nodes.length > 2 ? counted(nodes.length, "node") : nodes.join(", ") || "–");
 
 const TASK_COLUMNS: Column<TaskSummary>[] = [
   {

@@ -1,0 +1,2 @@
+/** A commit id as people see it. The revisions of `rota dev`, such as `dev-1a2b3c4d`, are short already. */
+export const shortCommit = (commit: string): string => (commit.startsWith("dev-") ? commit : commit.slice(0, 7));
