@@ -6,19 +6,17 @@ import { startHttp } from "../support/http.js";
 import { makeRepo } from "../support/repo.js";
 import { startSmtp } from "../support/smtp.js";
 import { EVERY_SECOND, more, taskFiles } from "../support/tasks.js";
-import { allText, CANARY, incidents, mailAbout, mailing, movableClock, subjects } from "./support.js";
-
-const MINUTE = 60_000;
-
-/** Moves the clock on by two minutes a second until the mails hold this text. */
-async function hurryUntil(clock, smtp, text) {
-  const later = () => {
-    clock.ahead = (clock.ahead ?? 0) + 2 * MINUTE;
-    clock.shift(clock.ahead);
-    return allText(smtp);
-  };
-  await expect.poll(later, { interval: 1000 }).toContain(text);
-}
+import {
+  allText,
+  CANARY,
+  hurryUntil,
+  incidents,
+  MINUTE,
+  mailAbout,
+  mailing,
+  movableClock,
+  subjects,
+} from "./support.js";
 
 test("a rejected commit is told once, also across a restart, and so is its mending", async () => {
   const smtp = await startSmtp();

@@ -1,9 +1,12 @@
 // Several nodes on PostgreSQL speak with one voice.
+import { spawnSync } from "node:child_process";
 import { expect, test } from "vitest";
 import { SHORT_LEASE, useFleets } from "../fleet/fleet.js";
+import { PASSWORD, query } from "../support/postgres.js";
 import { startSmtp } from "../support/smtp.js";
 import { EVERY_SECOND, taskFiles } from "../support/tasks.js";
 import {
+  allText,
   CANARY,
   expectOnlyCanary,
   incidents,
@@ -78,6 +81,15 @@ test("a fleet that loses its database sends one mail, and one when it is back", 
   expect(back.headers["in-reply-to"]).toBe(lost.headers["message-id"]);
   await expect.poll(nodes[1].ready).toBe(true);
   await expectOnlyCanary(nodes[1], smtp, [lost.subject, back.subject]);
+
+  // Nothing that the outage left behind holds the password from --database.
+  for (const form of [PASSWORD, encodeURIComponent(PASSWORD)]) {
+    expect(allText(smtp) + nodes.map((node) => node.output())).not.toContain(form);
+    expect(spawnSync("grep", ["-rF", form, ...nodes.map((node) => node.stateDir)]).status).toBe(1);
+  }
+  const stored = await query(fleet.url, "select schema_to_xml('public', true, false, '') as everything");
+  expect(stored[0].everything).toContain("canary");
+  for (const form of [PASSWORD, encodeURIComponent(PASSWORD)]) expect(stored[0].everything).not.toContain(form);
 });
 
 test("the mail about a lost database waits on the disk through a crash", async () => {

@@ -3,6 +3,7 @@ import { expect } from "vitest";
 import { shiftedClock } from "../support/clock.js";
 import { tempDir } from "../support/files.js";
 
+export const MINUTE = 60_000;
 export const OPS = "ops@example.com";
 
 /** A rota.yaml that sends through this server. */
@@ -32,3 +33,13 @@ export async function expectOnlyCanary(agent, smtp, earlier = []) {
 
 /** The UTC time of day in so many milliseconds, as `digest.at` takes it. */
 export const timeOfDayIn = (ms) => new Date(Date.now() + ms).toISOString().slice(11, 19);
+
+/** Moves the clock on by two minutes a second until the mails hold this text. */
+export async function hurryUntil(clock, smtp, text) {
+  const later = () => {
+    clock.ahead = (clock.ahead ?? 0) + 2 * MINUTE;
+    clock.shift(clock.ahead);
+    return allText(smtp);
+  };
+  await expect.poll(later, { interval: 1000 }).toContain(text);
+}
