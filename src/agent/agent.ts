@@ -52,7 +52,8 @@ async function boot(parts: Parts, node: Node, url: string, following: { identity
   const identity = await identify(parts);
   following.identity = JSON.stringify(identity);
   await node.join(identity, url);
-  log.info(`node ${options.node} (${options.mode}) follows ${describeIdentity(identity)}`);
+  const followed = "dir" in options.source ? `the files in ${identity.repo}` : describeIdentity(identity);
+  log.info(`node ${options.node} (${options.mode}) follows ${followed}`);
   const { live } = state.remembered;
   const resumable = live?.identity === following.identity && !("dir" in options.source);
   await follower.start(node, resumable ? live.commit : undefined);

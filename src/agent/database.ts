@@ -34,8 +34,9 @@ async function moveUp(file: string, origin: string, store: Store, { log }: Parts
       await copyDatabase(old, tx);
       return true;
     });
+    const why = own ? "that is in use already" : "the node followed something else then";
     if (copied) log.info("moved this node's history into the database");
-    else log.warn(`this node's own history was not moved into the database. It stays in ${file}.standalone`);
+    else log.warn(`this node's own history was not moved into the database, as ${why}. It stays in ${file}.standalone`);
   } finally {
     await old.close();
   }

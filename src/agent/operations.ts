@@ -114,8 +114,11 @@ export class FleetOperations implements Operations {
 
   async cancel(runId: string, actor: string): Promise<void> {
     const [found] = await runStates(this.options.store, [runId]);
-    if (!found) throw new NotFoundError(`there is no run ${runId}`);
     const revision = this.options.live()?.revision;
+    if (!found) {
+      const hint = revision?.tasks.has(runId) ? `: that is a task, and \`rota runs ${runId}\` lists its runs` : "";
+      throw new NotFoundError(`there is no run ${runId}${hint}`);
+    }
     const followers = revision ? followersOf(revision, found.task).map(({ name }) => name) : [];
     await this.#change([found.task, ...followers], async (tx, ledger) => {
       const run = ledger.runs.get(runId);

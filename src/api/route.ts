@@ -117,7 +117,9 @@ export const findTask = (agent: AgentContext, name: string): Task | undefined =>
 export function noSuchTask(agent: AgentContext, name: string): NotFoundError {
   const { rejected } = agent.following();
   const hint = rejected ? `; commit ${shortCommit(rejected.commit)} was rejected, see \`rota status\`` : "";
-  return new NotFoundError(`there is no task "${name}"${hint}`);
+  // Naming the commit is the clue for someone whose task is not committed or pushed yet.
+  const live = agent.checkout()?.commit;
+  return new NotFoundError(`there is no task "${name}"${live ? ` in commit ${shortCommit(live)}` : ""}${hint}`);
 }
 
 export function taskOf(agent: AgentContext, name: string): Task {

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { mkdtemp, rm } from "node:fs/promises";
 import { hostname, tmpdir } from "node:os";
-import { join, resolve } from "node:path";
+import { basename, join, resolve } from "node:path";
 import { createExecutor } from "../attempt/executor.js";
 import type { Attempt, AttemptResult, Executor } from "../attempt/model.js";
 import { messageOf, UsageError, UserError } from "../base/errors.js";
@@ -9,6 +9,7 @@ import type { Json } from "../base/json.js";
 import { formatDuration, SECOND } from "../base/time.js";
 import { loadRevision } from "../config/load.js";
 import { formatProblem } from "../config/problem.js";
+import { suggest } from "../config/report.js";
 import { openRunner } from "../runner/runner.js";
 import { Secrets } from "../send/secrets.js";
 import { folderTree } from "../source/folder-tree.js";
@@ -55,7 +56,11 @@ async function attemptOf(name: string, { environment, at, ...options }: TryOptio
     throw new UserError("nothing was run, because the files have errors");
   }
   const task = revision.tasks.get(name);
-  if (!task) throw new UsageError(`there is no task "${plain(name)}"`);
+  if (!task) {
+    // A shell completes the file's path, so that is often what is typed.
+    const hint = suggest(basename(name).replace(/\.ya?ml$/, ""), [...revision.tasks.keys()]);
+    throw new UsageError(`there is no task "${plain(name)}"${hint ? `: ${hint}` : ""}`);
+  }
   const scheduledAt = at ? parseInstant(at, task.schedule.timezone) : Math.floor(Date.now() / SECOND) * SECOND;
   const checkout = { commit: "working-tree", version: "working-tree", dir, revision };
   return {

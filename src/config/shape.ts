@@ -47,7 +47,8 @@ function explain({ keyword, params, data, parentSchema = {} }: ErrorObject, key:
       if (known.join() === "secret") return `${key} must name a secret: write { secret: NAME }`;
       const wanted = [params.type].flat().map((type) => TYPES[type]);
       const quote = params.type === "string" ? ": put it in quotes if it holds a colon or brackets" : "";
-      return `${key} must be ${wanted.join(" or ")}${quote}`;
+      const keys = known.length > 0 ? `: the keys here are ${known.join(", ")}` : "";
+      return `${key} must be ${wanted.join(" or ")}${quote}${keys}`;
     }
     case "enum":
       return `${key} cannot be "${data}": ${suggest(`${data}`, params.allowedValues) ?? `write one of ${params.allowedValues.join(", ")}`}`;

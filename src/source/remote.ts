@@ -30,7 +30,10 @@ export function remoteGit({ url, login }: Address, stallAfter: number, signal: A
 }
 
 /** Git's complaint as one line that holds no credentials. */
-export function explain(message: string, { login }: Address): string {
+export function explain(message: string, { login, web }: Address): string {
+  // For a folder, git's advice about access rights points the wrong way.
+  if (!web && message.includes("does not appear to be a git repository"))
+    return "it is not the top of a git repository. Name one with --repo, and a folder within it with --path.";
   const hidden = login?.password ? message.replaceAll(login.password, "***") : message;
   return hidden
     .replace(/(https?:\/\/)[^/\s]*@/g, "$1")

@@ -1,6 +1,8 @@
 // What needs a person, gathered from the agent's status, the open incidents and the tasks' states.
+
 import type { AlertList, Overview, Status, TaskSummary } from "../api/types.js";
-import { counted, shortCommit } from "./format.js";
+import { shortCommit } from "../base/commit.js";
+import { counted } from "./format.js";
 
 export interface Concern {
   tone: "bad" | "warn";

@@ -35,7 +35,8 @@ test.each(["sqlite", "postgres"])("an operator's day on %s", async (kind) => {
   expect((await agent.cli("run", "bad", "--wait")).code).toBe(1);
   expect((await agent.cli("run", "bad", "--input", "{")).code).toBe(2);
   expect((await agent.cli("runs", "--status", "fialed")).code).toBe(2);
-  expect((await agent.cli("runs", "yaerly")).stderr).toContain('no task "yaerly"');
+  expect((await agent.cli("runs", "yaerly")).stderr).toContain(`no task "yaerly" in commit ${repo.head().slice(0, 7)}`);
+  expect((await agent.cli("cancel", "slow")).stderr).toContain("`rota runs slow` lists its runs");
   expect(await agent.json("runs", "--status", "failed")).toMatchObject([{ exitCode: 3, checkpoint: "row 7" }]);
   expect(await agent.json("runs", "--status", "succeeded")).toMatchObject([{ task: "yearly" }]);
   const { items, next } = await get("runs?limit=1");

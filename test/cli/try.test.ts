@@ -17,6 +17,7 @@ test("prints the log, the output and the result", async () => {
 test.each([
   ["run: exit 3", [], 1, /job failed in .*3/],
   ["run: x\ntrigers: []", [], 1, /job\.yaml:2:1: /],
+  ["name: jobs\nrun: x", [], 2, /no task "job": did you mean "jobs"/],
   ["name: other\nrun: x", [], 2, /no task "job"/],
   ["run: x", ["--input", "{a}"], 2, /--input is not JSON/],
   ["run: x", ["--at", "soon"], 2, /soon/],

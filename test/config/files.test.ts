@@ -54,6 +54,7 @@ test.each([
   ["script: gone.js", /:1:9: the script gone.js does not exist/],
   ["run: x\nservice: true\ntriggers: startup", /a service .* has no triggers/],
   ["run: x\n---\nrun: y", /:3:1: the name "job" is taken by tasks.d\/job.yaml:1/],
+  ["run: x\nretry: 3", /retry must be a map .*: the keys here are attempts, /],
   ["# nothing", /no task in tasks.d/],
   [Buffer.from("run: echo caf\xe9", "latin1"), /not UTF-8/],
 ])("one problem in %j", async (text, message) => {

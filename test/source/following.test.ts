@@ -55,7 +55,7 @@ test("restarts with the remote and the clone both gone", async () => {
   renameSync(join(repo.dir, ".git"), join(repo.dir, "away"));
   const { source } = await follow(repo.dir, { stateDir: before.stateDir });
   expect((await source.origin()).branch).toBe("main");
-  await expect(source.fetch()).rejects.toThrow(/Cannot fetch .* does not appear to be a git repository/);
+  await expect(source.fetch()).rejects.toThrow(/Cannot fetch .* not the top of a git repository.* --repo/);
   expect(await source.has(commit)).toBe(true);
   expect(await source.read(commit, "tasks.d/a.yaml")).toBe("run: echo a\n");
   expect(await source.checkout(commit)).toBe(dir);

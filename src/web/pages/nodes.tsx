@@ -1,7 +1,8 @@
 import type { Node, Status, Worker } from "../../api/types.js";
+import { shortCommit } from "../../base/commit.js";
 import { SECOND } from "../../base/time.js";
 import { useAgent } from "../context.js";
-import { duration, number, shortCommit } from "../format.js";
+import { duration, number } from "../format.js";
 import { useLive } from "../live.js";
 import { Card, Commit, Empty, Heading, Loaded } from "../parts/frame.js";
 import { Badge } from "../parts/state.js";

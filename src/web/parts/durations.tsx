@@ -1,6 +1,8 @@
 // How long a task's runs took, with a line wherever the commit that they ran on changed.
+
 import type { Result } from "../../api/types.js";
-import { counted, duration, shortCommit } from "../format.js";
+import { shortCommit } from "../../base/commit.js";
+import { counted, duration } from "../format.js";
 import { runHref } from "../route.js";
 import { Card, Empty } from "./frame.js";
 import { describeResult } from "./lists.js";

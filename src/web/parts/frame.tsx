@@ -1,7 +1,9 @@
 // The boxes that pages are made of.
+
 import type { ComponentChildren } from "preact";
+import { shortCommit } from "../../base/commit.js";
 import { useAgent } from "../context.js";
-import { capital, shortCommit } from "../format.js";
+import { capital } from "../format.js";
 import type { Live } from "../live.js";
 import { Icon, type Tone } from "./state.js";
 
