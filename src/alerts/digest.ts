@@ -1,11 +1,13 @@
 // The summary of a day with failures.
+
 import { inTurns } from "../base/turns.js";
+import { counted } from "../base/words.js";
 import type { Revision } from "../config/model.js";
 import type { TallyRow } from "../store/alert-tables.js";
 import { listed, type Writer } from "./letters.js";
 import { type Message, messageFrom } from "./message.js";
 import type { Incident, Letter } from "./model.js";
-import { counted, firstLine } from "./wording.js";
+import { firstLine } from "./wording.js";
 
 export interface Day {
   since: number;

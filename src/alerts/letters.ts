@@ -3,13 +3,14 @@
 import { stripVTControlCharacters } from "node:util";
 import { shortCommit } from "../base/commit.js";
 import { formatDuration, SECOND } from "../base/time.js";
+import { counted } from "../base/words.js";
 import type { Revision } from "../config/model.js";
 import type { CommitInfo } from "../source/model.js";
 import { runWithTail } from "../store/incidents.js";
 import type { Sql } from "../store/store.js";
 import { clip } from "./book.js";
 import type { Letter, Notice, Part, Surroundings } from "./model.js";
-import { commandFor, counted, effectOf, firstLine, headingOf, timeIn } from "./wording.js";
+import { commandFor, effectOf, firstLine, headingOf, timeIn } from "./wording.js";
 
 const TAIL_BYTES = 4096;
 const TAIL_LINES = 30;

@@ -85,8 +85,6 @@ export function commandFor({ kind, task, runId }: Notice): string | undefined {
   return task === null ? `rota ${command}` : `rota ${command} ${task}`;
 }
 
-export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
-
 export const firstLine = (text: string): string => text.trim().split(/[\r\n]/, 1)[0] ?? "";
 
 /** Such as `2027-03-01 09:00:00 +01:00`. */

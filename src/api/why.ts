@@ -44,7 +44,6 @@ interface Finding {
 }
 
 const isHolding = ({ rollback }: ToldRun): boolean => rollback === "pending" || rollback === "failed";
-const short = (commit: string | null | undefined): string => (commit ? shortCommit(commit) : "unknown");
 
 function when({ task }: Facts, instant: number): string {
   const zone = task?.schedule.timezone ?? "UTC";
@@ -197,9 +196,9 @@ export function explain(facts: Facts): Why {
   const finding = asked ? then(facts, asked) : standing(facts);
   const { run } = finding;
   const commit = finding.commit ?? (run && run.count > 1 && run.attempt > 0 ? null : facts.commit);
-  const names = [run && !finding.clause.includes(run.id) && `run ${run.id}`, commit && `commit ${short(commit)}`];
+  const names = [run && !finding.clause.includes(run.id) && `run ${run.id}`, commit && `commit ${shortCommit(commit)}`];
   const cited = names.filter(Boolean).join(", ");
-  const refusal = rejected && `; the newer commit ${short(rejected.commit)} was rejected: ${rejected.errors[0] ?? ""}`;
+  const refusal = rejected && `; the newer commit ${shortCommit(rejected.commit)} was rejected: ${rejected.errors[0] ?? ""}`;
   return {
     task: name,
     at: asked ? iso(asked.from) : run ? iso(run.scheduledAt) : null,

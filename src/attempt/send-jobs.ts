@@ -1,16 +1,16 @@
 // The `http` and `mail` actions. They run no user code, so they run in this process, shaped like the runner's jobs.
+
 import type { IncomingMessage } from "node:http";
 import { messageOf } from "../base/errors.js";
 import type { Json } from "../base/json.js";
 import type { Smtp } from "../config/model.js";
 import type { OutputSink } from "../runner/checkpoints.js";
 import type { JobResult, RunningJob } from "../runner/model.js";
+import { OUTPUT_LIMIT } from "../runner/protocol.js";
 import { headerText } from "../send/header.js";
 import { type HttpRequest, sendHttp } from "../send/http.js";
 import { type Mail, sendMail } from "../send/mail.js";
 import type { SecretReader } from "./render.js";
-
-const OUTPUT_LIMIT = 1024 * 1024;
 
 export function startHttp(request: Omit<HttpRequest, "signal">, expect: number[], log: OutputSink): RunningJob {
   return startJob(log, async (signal) => {

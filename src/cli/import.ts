@@ -5,13 +5,14 @@ import { homedir, hostname } from "node:os";
 import { basename, join, resolve } from "node:path";
 import { messageOf, UsageError, UserError } from "../base/errors.js";
 import { Memo } from "../base/memo.js";
+import { counted } from "../base/words.js";
 import { parseZone } from "../config/options.js";
 import { textOf } from "../config/sources.js";
 import { filesFor, type Outcome, type Repository, survey } from "../import/files.js";
 import { type Imported, MAX_INPUT } from "../import/model.js";
 import { folderTree } from "../source/folder-tree.js";
 import { createFile } from "./create.js";
-import { counted, plain, printJson } from "./terminal.js";
+import { plain, printJson } from "./terminal.js";
 
 interface Flags {
   dir: string;

@@ -3,8 +3,6 @@ export function plain(text: string): string {
   return text.replace(/\s*[\r\n\t]+\s*/g, " ").replace(/[\p{Cc}\p{Bidi_Control}]/gu, "\ufffd");
 }
 
-export const counted = (count: number, noun: string) => `${count} ${noun}${count === 1 ? "" : "s"}`;
-
 export function printJson(value: unknown): void {
   console.log(JSON.stringify(value, null, 2));
 }

@@ -4,8 +4,7 @@ import { hostname, tmpdir } from "node:os";
 import { basename, join, resolve } from "node:path";
 import { createExecutor } from "../attempt/executor.js";
 import type { Attempt, AttemptResult, Executor } from "../attempt/model.js";
-import { messageOf, UsageError, UserError } from "../base/errors.js";
-import type { Json } from "../base/json.js";
+import { UsageError, UserError } from "../base/errors.js";
 import { formatDuration, SECOND } from "../base/time.js";
 import { loadRevision } from "../config/load.js";
 import { formatProblem } from "../config/problem.js";
@@ -14,6 +13,7 @@ import { openRunner } from "../runner/runner.js";
 import { Secrets } from "../send/secrets.js";
 import { folderTree } from "../source/folder-tree.js";
 import { parseInstant } from "../triggers/zone.js";
+import { parseInput } from "./input.js";
 import { plain } from "./terminal.js";
 
 interface TryOptions {
@@ -73,14 +73,6 @@ async function attemptOf(name: string, { environment, at, ...options }: TryOptio
     input,
     fenced: false,
   };
-}
-
-function parseInput(text = "null"): Json {
-  try {
-    return JSON.parse(text);
-  } catch (error) {
-    throw new UsageError(`--input is not JSON: ${messageOf(error)}`);
-  }
 }
 
 /** The log and the output go to standard output, and what Rota has to say to standard error. */

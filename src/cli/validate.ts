@@ -1,9 +1,10 @@
 import { join, relative } from "node:path";
+import { counted } from "../base/words.js";
 import { validateTree } from "../config/load.js";
 import type { Problem } from "../config/model.js";
 import { formatProblem } from "../config/problem.js";
 import { folderTree } from "../source/folder-tree.js";
-import { counted, plain, printJson } from "./terminal.js";
+import { plain, printJson } from "./terminal.js";
 
 /** A workflow command, which GitHub shows at that line of the pull request. */
 function annotation({ severity, file, line, column, message }: Problem): string {

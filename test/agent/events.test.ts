@@ -212,6 +212,17 @@ test("a pause skips firings, survives a restart, and is not caught up; cancel st
   await expect.poll(() => statuses(agent, "long")).toEqual(["cancelled", "cancelled"]);
 });
 
+test("a pause with --for ends by itself", async () => {
+  const { mark, marks } = evidence();
+  const agent = await startAgent(makeRepo(taskFiles({ job: { triggers: EVERY_SECOND, run: mark("job") } })));
+  expect((await agent.cli("pause", "job", "--for", "3s", "--reason", "short break")).code).toBe(0);
+  const skipped = async () => (await agent.runs("job")).find(({ reason }) => reason?.includes("short break"));
+  await expect.poll(skipped).toMatchObject({ status: "skipped" });
+  const from = Date.parse((await skipped()).scheduledAt);
+  await expect.poll(() => marks("job").some(({ at }) => at > from)).toBe(true);
+  expect(marks("job").filter(({ at }) => at >= from && at < from + 2000)).toEqual([]);
+});
+
 test("a secret reaches its task intact and is stored nowhere, and hostile input stays text", async () => {
   const { dir } = evidence();
   const secret = `p=ss "w'rd" $HOME \\n\nsecond-line-Zq9`;

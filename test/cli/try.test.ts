@@ -19,7 +19,7 @@ test.each([
   ["run: x\ntrigers: []", [], 1, /job\.yaml:2:1: /],
   ["name: jobs\nrun: x", [], 2, /no task "job": did you mean "jobs"/],
   ["name: other\nrun: x", [], 2, /no task "job"/],
-  ["run: x", ["--input", "{a}"], 2, /--input is not JSON/],
+  ["run: x", ["--input", "{a}"], 2, /--input must be JSON/],
   ["run: x", ["--at", "soon"], 2, /soon/],
 ])("%j with %j exits %i", async (yaml, flags, code, message) => {
   expect(await tryJob(yaml, ...flags)).toMatchObject({ code, stderr: expect.stringMatching(message) });

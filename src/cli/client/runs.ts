@@ -1,6 +1,6 @@
 import type { Run, RunDetail } from "../../api/types.js";
-import { messageOf, UsageError } from "../../base/errors.js";
 import { formatDuration } from "../../base/time.js";
+import { parseInput } from "../input.js";
 import { printJson, printTable } from "../terminal.js";
 import { connect, path } from "./connect.js";
 import type { ClientFlags } from "./flags.js";
@@ -41,14 +41,6 @@ export async function runs(task: string | undefined, flags: ClientFlags & { stat
       notesOf(run).replace(/^(.{120}).+$/su, "$1…"),
     ]),
   );
-}
-
-function parseInput(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch (error) {
-    throw new UsageError(`--input must be JSON, such as '{"day": 3}' or '"some text"': ${messageOf(error)}`);
-  }
 }
 
 /** Waits for a run to end. A person is shown its log as it comes, on standard error. */
