@@ -198,7 +198,8 @@ export function explain(facts: Facts): Why {
   const commit = finding.commit ?? (run && run.count > 1 && run.attempt > 0 ? null : facts.commit);
   const names = [run && !finding.clause.includes(run.id) && `run ${run.id}`, commit && `commit ${shortCommit(commit)}`];
   const cited = names.filter(Boolean).join(", ");
-  const refusal = rejected && `; the newer commit ${shortCommit(rejected.commit)} was rejected: ${rejected.errors[0] ?? ""}`;
+  const refusal =
+    rejected && `; the newer commit ${shortCommit(rejected.commit)} was rejected: ${rejected.errors[0] ?? ""}`;
   return {
     task: name,
     at: asked ? iso(asked.from) : run ? iso(run.scheduledAt) : null,

@@ -3,7 +3,7 @@
 import { formatDuration, HOUR } from "../base/time.js";
 import { insertMany } from "../store/batch.js";
 import { lockFleet, readNodes } from "../store/fleet.js";
-import { forgetFuture, readLeaps, rewind } from "../store/leaps.js";
+import { addLeap, forgetFuture, readLeaps, rewind } from "../store/leaps.js";
 import { type Sql, transact } from "../store/store.js";
 
 export const LEAP = HOUR;
@@ -27,7 +27,7 @@ export async function noteLeap(store: Sql, nodes: Seen, watched: boolean): Promi
     const { from, now } = leap;
     let detail = `the clock jumped ${formatDuration(Math.abs(now - from), 2)} ${now > from ? "ahead" : "back"}`;
     if (now > from) {
-      await insertMany(tx, "leaps", [{ fromTime: from, toTime: now }]);
+      await addLeap(tx, { fromTime: from, toTime: now });
     } else {
       const undone = (await readLeaps(tx)).find(({ fromTime, toTime }) => fromTime <= now && now < toTime);
       if (undone) await rewind(tx, undone.fromTime, now);

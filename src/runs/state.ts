@@ -1,13 +1,12 @@
 // Questions that the rules ask about a run or a lane.
 import type { Task } from "../config/model.js";
+import { TIMED_KINDS } from "../triggers/model.js";
 import type { Lane, Run } from "./ledger.js";
 
 /** The most firings that may wait in one lane. */
 export const BACKLOG = 1000;
 
-const TIMED = new Set(["cron", "every", "once", "daily", "weekly", "monthly"]);
-
-export const isTimed = (run: Pick<Run, "trigger">): boolean => TIMED.has(run.trigger);
+export const isTimed = (run: Pick<Run, "trigger">): boolean => TIMED_KINDS.includes(run.trigger);
 
 /** It has never started. */
 export const isWaiting = (run: Run): boolean => run.status === "queued" && run.attempt === 0;

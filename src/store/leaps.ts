@@ -1,4 +1,6 @@
 import { sql } from "kysely";
+import { TIMED_KINDS } from "../triggers/model.js";
+import { insertMany } from "./batch.js";
 import { IS_OPEN } from "./lanes.js";
 import type { Sql } from "./store.js";
 import type { LeapRow } from "./tables.js";
@@ -6,6 +8,12 @@ import type { LeapRow } from "./tables.js";
 /** Newest first. */
 export function readLeaps(store: Sql): Promise<LeapRow[]> {
   return store.db.selectFrom("leaps").selectAll().orderBy("toTime", "desc").execute();
+}
+
+export async function addLeap(tx: Sql, leap: LeapRow): Promise<void> {
+  await insertMany(tx, "leaps", [leap]);
+  // No record may reach across it, since what lies beyond may have to be undone.
+  await tx.db.updateTable("lanes").set({ stretchId: null }).where("stretchId", "is not", null).execute();
 }
 
 /** After the clock stepped back: nothing was seen, and nothing was leapt over, later than now. */
@@ -33,5 +41,11 @@ export async function rewind(tx: Sql, from: number, now: number): Promise<void> 
     .where("scheduledAt", ">", from)
     .where(sql`coalesce("lastScheduledAt", "scheduledAt")`, ">", now)
     .execute();
+  // `from` is only the last heartbeat before the jump, and firings went on after it.
+  const recorded = sql<number>`(
+    select max(coalesce("lastScheduledAt", "scheduledAt")) from runs
+    where runs.task = lanes.task and runs.scope = lanes.scope and "scheduledAt" > ${from} and "scheduledAt" <= ${now}
+      and ${tx.dialect.oneOf("trigger", TIMED_KINDS)})`;
+  await tx.db.updateTable("lanes").set({ cursor: recorded }).where("cursor", "<", recorded).execute();
   await tx.db.updateTable("runs").set({ readyAt: now }).where(IS_OPEN).where("readyAt", ">", now).execute();
 }

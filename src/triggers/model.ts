@@ -45,3 +45,5 @@ export interface Stretch {
   last: number;
   count: number;
 }
+
+export const TIMED_KINDS: readonly string[] = ["cron", "every", "once", "daily", "weekly", "monthly"];

@@ -9,6 +9,7 @@ import { openLedger, saveLedger } from "../../src/runs/ledger-store.js";
 import { tick } from "../../src/scheduler/tick.js";
 import { insertMany, updateMany } from "../../src/store/batch.js";
 import { copyDatabase } from "../../src/store/copy.js";
+import { rewind } from "../../src/store/leaps.js";
 import { deleteOldestLogs, logBytes, writeLogs } from "../../src/store/logs.js";
 import { migrate } from "../../src/store/migrate.js";
 import { openPostgres } from "../../src/store/postgres.js";
@@ -241,6 +242,16 @@ describe.each(["sqlite", "postgres"])("%s", (kind) => {
     await (await deploy(store, { "tasks.d/job.yaml": service }))(1000);
     await deploy(store, { "tasks.d/job.yaml": `${service}placement: {labels: {role: gpu}}` }, 2);
     expect(await runs(store)).toMatchObject([{ status: "running", cancel: "its definition changed" }]);
+  });
+
+  test("when a clock returns from the future, lanes go on from their last true firing", async () => {
+    const store = await open(kind);
+    const tickAt = await deploy(store, { "tasks.d/job.yaml": `${EVERY}overlap: allow` });
+    for (const at of [1000, 2000, 3000, 1e10]) await tickAt(at);
+    await transact(store, (tx) => rewind(tx, T0 + 1500, T0 + 7000));
+    await tickAt(7000);
+    const records = (await runs(store)).map((run) => `${run.scheduledAt - T0}x${run.count}`);
+    expect(records).toEqual(["1000x1", "2000x1", "3000x1", "10000000000x1", "4000x3", "7000x1"]);
   });
 
   test("logs are bytes, are counted once, and go oldest first", async () => {
