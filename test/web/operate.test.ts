@@ -146,6 +146,9 @@ steps:
   await follow(page, "See run");
   await fits("Steps", "Rollback failed");
   await follow(page, "Open task");
+  // A held task starts nothing, so its firings show only once it is released.
+  await fits("Next firings", "None is scheduled");
+  await agent.cli("resume", "import");
   await fits("Next firings", "18:00:00");
   expect(await card(page, "Next firings").locator("time").first().getAttribute("title")).toContain("T09:00:00Z");
   await follow(page, "Timeline");
