@@ -70,7 +70,9 @@ export async function claimName(store: Sql, node: Newcomer, log: Log): Promise<P
         const wait = holder.seenAt + (ours ? SILENT_AFTER : holder.lease) - holder.now;
         if (wait > 0) {
           if (heard === undefined && !ours)
-            log.warn(`waiting up to ${formatDuration(wait, 1)} for the name ${node.name}`);
+            log.warn(
+              `another agent had the name ${node.name}: waiting up to ${formatDuration(wait, 1)} to see that it is gone`,
+            );
           heard = holder.seenAt;
           return undefined;
         }
