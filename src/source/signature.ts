@@ -15,6 +15,9 @@ export async function distrust(git: Git, commit: string, allowedSigners: string)
   const signature = /^gpgsig (.*)$/m.exec(header)?.[1];
   if (!signature) return "The commit is not signed.";
   if (signature !== "-----BEGIN SSH SIGNATURE-----") return "The commit has a signature, but not one by an SSH key.";
+  const mismatch = `The commit's SSH signature does not match its content, or ${allowedSigners} does not allow its key to sign commits.`;
+  // Each starts with "SSHSIG" in base64. Asked about one that does not, git sometimes dies without a verdict.
+  if (!/^gpgsig .*\n U1NIU0lH/m.test(header)) return mismatch;
   const output = await git(["log", "-1", "--format=%G? %GK", commit], {
     config: [
       ["gpg.ssh.allowedSignersFile", allowedSigners],
@@ -26,5 +29,5 @@ export async function distrust(git: Git, commit: string, allowedSigners: string)
   const [verdict, key] = text(output).split(" ");
   if (verdict === "G") return undefined;
   if (verdict === "U") return `The commit is signed by ${key}, which ${allowedSigners} does not allow.`;
-  return `The commit's SSH signature does not match its content, or ${allowedSigners} does not allow its key to sign commits.`;
+  return mismatch;
 }
