@@ -34,11 +34,10 @@ export async function sharing({ row }) {
   for (const name of times(20, (n) => `node-${n}`))
     nodes.push(await agent(repo, { args: ["--database", proxy.route(url), "--node", name] }));
   await sleep(20_000);
-  const { tasks: placed } = await waitFor(async () => {
-    const status = await nodes[0].get("/status");
-    return status.nodes.every(({ alive }) => alive) && status;
-  });
-  const shares = nodes.map((_, n) => placed.filter((task) => task.nodes.includes(`node-${n}`)).length);
+  await waitFor(async () => (await nodes[0].get("/status")).nodes.every(({ alive }) => alive));
+  const shares = await Promise.all(
+    nodes.map(async (_, n) => (await nodes[0].get(`/tasks?node=node-${n}&limit=1`)).total),
+  );
   const [least, most] = [Math.min(...shares), Math.max(...shares)];
   row("20 agents, 10,000 tasks: tasks on each", `${least} to ${most}`, {
     target: "450 to 550",
