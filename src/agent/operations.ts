@@ -33,7 +33,7 @@ export interface OperationsOptions {
   live(): { revision: Revision; commit: string } | undefined;
   view(): FleetView;
   wake(lanes: string[]): void;
-  /** Reads the nodes again. */
+  /** Reads the nodes again. An operator may name one that came up since the last heartbeat. */
   refresh(): Promise<void>;
 }
 
@@ -46,6 +46,7 @@ export class FleetOperations implements Operations {
     if (task.service) throw new UsageError(`${name} is a service, which runs by itself. Cancel its run to restart it.`);
     if (at !== undefined && at > this.options.now())
       throw new UsageError("a run can be backfilled only for a past time");
+    await this.options.refresh();
     return this.#change([name], async (tx, ledger) => {
       const runs = this.#lanesFor(task, ledger.lanesOf(name), node).map((lane) => {
         const holding = lane.runs.find(isHolding);
@@ -100,15 +101,17 @@ export class FleetOperations implements Operations {
     });
   }
 
-  resume(name: string, actor: string): Promise<void> {
+  resume(name: string, actor: string): Promise<boolean> {
     return this.#change([name], async (tx, ledger) => {
       const holding = [...ledger.runs.values()].filter(isHolding);
       if (holding.length === 0) this.#task(name);
       for (const run of holding) release(ledger, run);
       const pause = ledger.pauseOf(name);
-      if (pause && (pause.until === null || pause.until > ledger.now))
-        await savePause(tx, { ...pause, until: ledger.now });
+      const paused = pause && (pause.until === null || pause.until > ledger.now);
+      if (paused) await savePause(tx, { ...pause, until: ledger.now });
+      else if (holding.length === 0) return false;
       await this.#audit(tx, { kind: "resume", task: name, actor }, { runs: holding.map(({ id }) => id) });
+      return true;
     });
   }
 
@@ -139,6 +142,7 @@ export class FleetOperations implements Operations {
   }
 
   async drain(node: string, drained: boolean, actor: string): Promise<void> {
+    await this.options.refresh();
     this.#member(node);
     await transact(this.options.store, async (tx) => {
       await setDrained(tx, node, drained);

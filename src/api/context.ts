@@ -24,8 +24,8 @@ export interface Operations {
   /** Resolves once stored. A repeated `deliveryId` stores nothing. Throws `BacklogError` when too many wait. */
   deliver(task: string, event: { input: Json; deliveryId?: string }): Promise<{ runs: string[]; repeated: boolean }>;
   pause(task: string, options: { actor: string; duration?: number; reason?: string }): Promise<void>;
-  /** Ends a pause, and releases a task that a rollback holds. */
-  resume(task: string, actor: string): Promise<void>;
+  /** Ends a pause, and releases a task that a rollback holds. False if there was neither. */
+  resume(task: string, actor: string): Promise<boolean>;
   cancel(runId: string, actor: string): Promise<void>;
   drain(node: string, drained: boolean, actor: string): Promise<void>;
   /** Only a node that is not alive. */

@@ -37,6 +37,7 @@ export const taskState = word(TASK_STATES);
 export const json = anything<Json>("Any JSON value.");
 export const error = object({ error: text("What went wrong, written for a person.") });
 export const done = object({ ok: flag() });
+export const resumed = object({ ok: flag(), resumed: flag("False if the task was neither paused nor held.") });
 
 export const identity = object({ name: text("As the audit records it."), role: word(["viewer", "operator"]) });
 

@@ -106,6 +106,7 @@ export class Heartbeat {
     if (last && (this.outage || answered - last.at > SILENT_AFTER)) this.roll.reconnected(answered);
 
     const state = this.options.own();
+    const cameOrWent = own.state !== state.state || (own.commit === null) !== (state.commit === null);
     Object.assign(own, state, { skew: clock.skew });
     const members = this.roll.call(rows, own.now, answered);
     const up = members.filter((member) => member.alive && member.state === "up");
@@ -115,6 +116,7 @@ export class Heartbeat {
     const sent = monotonic();
     const change = { ...state, skew: own.skew, formed: formed ? 1 : 0 } as const;
     if (!(await touchNode(this.#connection, name, incarnation, change))) throw evicted;
+    if (cameOrWent) await store.dialect.notify(this.#connection.db);
     // The others give this node up a whole lease after they see the heartbeat, which is later than it was sent.
     this.#stopAt = sent + 0.8 * state.lease;
     if (store.shared) this.options.onLease({ stopAt: this.#stopAt, killAt: sent + 0.95 * state.lease });

@@ -68,7 +68,8 @@ test.each(["sqlite", "postgres"])("an operator's day on %s", async (kind) => {
   expect(await why("yearly")).toContain(`paused by ${actor}: audit week`);
   expect(await why("bad")).toMatch(new RegExp(`failed.*commit ${repo.head().slice(0, 7)}`));
   expect(await why("bad", "--at", new Date(Date.now() - 3_600_000).toISOString())).toContain("did not exist yet");
-  await agent.cli("resume", "yearly");
+  expect((await agent.cli("resume", "yearly")).stdout).toBe("yearly is resumed.\n");
+  expect((await agent.cli("resume", "yearly")).stdout).toContain("was not paused or held");
   expect(await get("tasks?tag=books")).toMatchObject({ total: 1, items: [{ recent: [{ status: "succeeded" }] }] });
   expect((await get("tasks/yearly")).firings).toHaveLength(10);
   expect((await get("overview")).attention.map(({ name }) => name)).toEqual(["bad", "lost"]);

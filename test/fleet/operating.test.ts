@@ -25,6 +25,23 @@ test("run --wait on a fan-out waits for every node, and fails if one does", asyn
   }
 });
 
+test("a node can be given a run, or drained, through another as soon as it is ready", async () => {
+  const { mark, marks } = evidence();
+  const fleet = await makeFleet({ job: { overlap: "allow", run: mark("job") } });
+  const a = await fleet.start("a");
+  const post = async (path, body) => {
+    const headers = { "content-type": "application/json" };
+    return (await a.request(`/api/v1/${path}`, { method: "POST", headers, body: JSON.stringify(body) })).ok;
+  };
+  for (const node of ["b", "c"]) {
+    await fleet.start(node);
+    expect(await post("tasks/job/run", { node })).toBe(true);
+    await expect.poll(() => marks("job").at(-1)?.node).toBe(node);
+  }
+  await fleet.start("d");
+  expect(await post("nodes/d/drain", {})).toBe(true);
+});
+
 test("a drained node stays drained over a restart, and works again once it is undrained", async () => {
   const { mark, marks } = evidence();
   const fleet = await makeFleet({

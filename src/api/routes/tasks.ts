@@ -127,10 +127,9 @@ export function taskRoutes(api: Api): void {
     path: "/api/v1/tasks/:task/resume",
     summary: "End a pause, or release a task that a rollback holds",
     need: "operator",
-    answer: shapes.done,
+    answer: shapes.resumed,
     handle: async ({ params, caller }) => {
-      await fleetOf(agent).operations.resume(params.task, caller.name);
-      return { ok: true };
+      return { ok: true, resumed: await fleetOf(agent).operations.resume(params.task, caller.name) };
     },
   });
 }

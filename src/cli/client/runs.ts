@@ -92,8 +92,10 @@ export function pause(task: string, flags: ClientFlags & { for?: string; reason?
   return act(flags, path`tasks/${task}/pause`, `${task} is paused ${end}.`, { for: flags.for, reason: flags.reason });
 }
 
-export function resume(task: string, flags: ClientFlags): Promise<void> {
-  return act(flags, path`tasks/${task}/resume`, `${task} is resumed.`);
+export async function resume(task: string, flags: ClientFlags): Promise<void> {
+  const answer = await connect(flags).post<{ resumed: boolean }>(path`tasks/${task}/resume`);
+  if (flags.json) printJson(answer);
+  else say(answer.resumed ? `${task} is resumed.` : `${task} was not paused or held, so nothing changed.`);
 }
 
 export function cancel(id: string, flags: ClientFlags): Promise<void> {
