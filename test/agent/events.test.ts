@@ -2,6 +2,7 @@ import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { startAgent } from "../support/agent.js";
+import { shiftedClock } from "../support/clock.js";
 import { linesOf, tempDir, writeFiles } from "../support/files.js";
 import { makeRepo } from "../support/repo.js";
 import { EVERY_SECOND, evidence, isAlive, more, taskFiles } from "../support/tasks.js";
@@ -51,7 +52,7 @@ test("webhooks wait their turn, survive a crash, run once for each delivery, and
   const { dir, gate, open } = evidence();
   const triggers = [{ webhook: { secret: "hook" } }];
   const tasks = {
-    job: { triggers, overlap: "skip", run: `cat $ROTA_INPUT >> ${dir}/seen; echo >> ${dir}/seen; ${gate()}` },
+    job: { triggers, overlap: "skip", run: `echo $(cat $ROTA_INPUT) >> ${dir}/seen; ${gate()}` },
     busy: { triggers, run: "sleep 999" },
   };
   const [repo, env] = [makeRepo(taskFiles(tasks)), { ROTA_SECRET_HOOK: "letmein" }];
@@ -111,21 +112,22 @@ test("startup fires at each start, and deploy when a commit adds or changes the 
   const agent = await startAgent(repo, { stateDir: first.stateDir });
   repo.commit({ "ship.sh": `#!/bin/sh\n${mark("ship", "two")}\n` });
   await expect.poll(() => marks("ship").map(({ extra }) => extra)).toEqual(["one", "two"]);
-  expect(await statuses(agent, "boot")).toEqual(["succeeded", "succeeded"]);
+  await expect.poll(() => statuses(agent, "boot")).toEqual(["succeeded", "succeeded"]);
 });
 
 test("a retry survives a restart, under the same run id", async () => {
   const { mark, marks } = evidence();
   const job = {
     triggers: ["deploy"],
-    retry: { attempts: 2, delay: "4s" },
+    retry: { attempts: 2, delay: "10m" },
     run: `${mark("job", "$ROTA_RUN_ID")}; [ $ROTA_ATTEMPT = 2 ]`,
   };
   const repo = makeRepo(taskFiles({ job }));
   const first = await startAgent(repo);
   await expect.poll(() => first.runs("job")).toMatchObject([{ status: "queued", attempt: 1 }]);
   await first.stop("SIGKILL");
-  const agent = await startAgent(repo, { stateDir: first.stateDir });
+  const { env } = shiftedClock(join(tempDir(), "clock"), 10 * 60_000);
+  const agent = await startAgent(repo, { stateDir: first.stateDir, env });
   await expect.poll(() => agent.runs("job")).toMatchObject([{ status: "succeeded", attempt: 2 }]);
   const [{ id }] = await agent.runs("job");
   expect(marks("job")).toMatchObject([
@@ -155,7 +157,8 @@ test("replace stops the running firing for the new one", async () => {
   const agent = await startAgent(makeRepo(taskFiles({ job })));
   await more(() => marks("job"), 3);
   expect(isAlive(marks("job")[0].pid)).toBe(false);
-  expect((await agent.runs("job")).at(-1)).toMatchObject({ status: "cancelled", reason: "a newer firing replaced it" });
+  const first = (await agent.runs("job")).findLast(({ startedAt }) => startedAt);
+  expect(first).toMatchObject({ status: "cancelled", reason: "a newer firing replaced it" });
 });
 
 test("a service is restarted, replaced when its script changes, left alone otherwise, and stopped", async () => {
@@ -169,7 +172,9 @@ test("a service is restarted, replaced when its script changes, left alone other
   const repo = makeRepo({ ...taskFiles(tasks), "worker.cjs": worker("one") });
   const agent = await startAgent(repo);
   await expect.poll(() => [marks("daemon").length, linesOf(join(dir, "worker"))]).toEqual([1, ["one"]]);
-  expect((await agent.json("status", "--local")).workers).toMatchObject([{ kind: "service", task: "worker" }]);
+  await expect
+    .poll(async () => (await agent.json("status", "--local")).workers)
+    .toMatchObject([{ kind: "service", task: "worker" }]);
 
   process.kill(marks("daemon")[0].pid, "SIGKILL");
   await expect.poll(() => marks("daemon")).toHaveLength(2);
@@ -239,7 +244,9 @@ test("a secret reaches its task intact and is stored nowhere, and hostile input 
         "console.log(JSON.stringify(process.env.KEY)); if (ctx.input.fail) throw new Error(process.env.KEY); return [process.env.KEY]",
     },
   };
-  const agent = await startAgent(makeRepo(taskFiles(tasks)), { args: ["--secrets-dir", tempDir({ key: secret })] });
+  // A fetch would make and remove files while the state folder is searched.
+  const args = ["--secrets-dir", tempDir({ key: secret }), "--poll", "1h"];
+  const agent = await startAgent(makeRepo(taskFiles(tasks)), { args });
   let shown = "";
   for (const [task, fail] of [["shell"], ["script", false], ["script", true]]) {
     shown += JSON.stringify(await agent.cli("run", task, "--wait", "--input", JSON.stringify({ text: hostile, fail })));

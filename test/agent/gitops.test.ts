@@ -5,6 +5,7 @@ import { spawnAgent, startAgent } from "../support/agent.js";
 import { tempDir, writeFiles } from "../support/files.js";
 import { makeRepo } from "../support/repo.js";
 import { EVERY_SECOND, evidence, expectNoGap, expectOnce, more, taskFiles } from "../support/tasks.js";
+import { expectExit } from "./exit.js";
 
 test("adding, editing and removing take effect, and an untouched task keeps its rhythm", async () => {
   const { mark, marks } = evidence();
@@ -18,7 +19,7 @@ test("adding, editing and removing take effect, and an untouched task keeps its 
   await expect.poll(() => marks("job").at(-1)?.extra).toBe("one");
   const edited = repo.commit(taskFiles({ job: { triggers: EVERY_SECOND, run: mark("job", "two") } }));
   await expect.poll(() => marks("job").at(-1)?.extra).toBe("two");
-  expect((await agent.runs("job"))[0].commit).toBe(edited);
+  expect((await agent.runs("job")).find(({ startedAt }) => startedAt).commit).toBe(edited);
 
   repo.commit(taskFiles({ job: null }));
   expect((await agent.cli("sync")).code).toBe(0);
@@ -105,7 +106,7 @@ test("a run sees its own commit to the end, even if its task is removed, and wha
     readdirSync(join(agent.stateDir, "saved"), { recursive: true }).find((name) => name.endsWith("written.txt"));
   await expect.poll(saved).toBeDefined();
   expect(readFileSync(join(agent.stateDir, "saved", saved()), "utf8")).toBe("precious\n");
-  expect((await agent.cli("status")).stdout).toContain(join(agent.stateDir, "saved"));
+  await expect.poll(async () => (await agent.cli("status")).stdout).toContain(join(agent.stateDir, "saved"));
 });
 
 test("until prepare succeeds the node stays behind, and the commit is retried, not rejected", async () => {
@@ -149,13 +150,11 @@ test("a state folder belongs to one live agent and one fleet", async () => {
   const [repo, other] = [makeRepo(taskFiles({ job: { run: "true" } })), makeRepo(taskFiles({ else: { run: "true" } }))];
   const agent = await startAgent(repo);
   const { stateDir } = agent;
-  const second = spawnAgent(repo, { stateDir });
-  expect([await second.exited, second.output()]).toEqual([1, expect.stringContaining("another agent")]);
+  await expectExit(spawnAgent(repo, { stateDir }), 1, "another agent");
   expect(await agent.ready()).toBe(true);
 
   await agent.stop();
-  const stranger = spawnAgent(other, { stateDir });
-  expect([await stranger.exited, stranger.output()]).toEqual([1, expect.stringContaining("--rebind")]);
+  await expectExit(spawnAgent(other, { stateDir }), 1, "--rebind");
   const rebound = await startAgent(other, { stateDir, args: ["--rebind"] });
   expect((await rebound.json("status")).tasks).toMatchObject([{ name: "else" }]);
 });
@@ -198,6 +197,5 @@ test.each([
   [["--listen", "here"], "host:port"],
   [["--concurrency", "0"], "--concurrency"],
 ])("%j is wrong usage", async (args, message) => {
-  const agent = spawnAgent({ dir: tempDir() }, { args });
-  expect([await agent.exited, agent.output()]).toEqual([2, expect.stringContaining(message)]);
+  await expectExit(spawnAgent({ dir: tempDir() }, { args }), 2, message);
 });

@@ -83,6 +83,7 @@ test("a fleet that loses its database sends one mail, and one when it is back", 
   await expectOnlyCanary(nodes[1], smtp, [lost.subject, back.subject]);
 
   // Nothing that the outage left behind holds the password from --database.
+  await Promise.all(nodes.map((node) => node.stop()));
   for (const form of [PASSWORD, encodeURIComponent(PASSWORD)]) {
     expect(allText(smtp) + nodes.map((node) => node.output())).not.toContain(form);
     expect(spawnSync("grep", ["-rF", form, ...nodes.map((node) => node.stateDir)]).status).toBe(1);

@@ -27,7 +27,8 @@ test("a killed node's firings move, while its unfinished run keeps its place unt
   const killedAt = Date.now();
   await expect.poll(() => marks("long")).toHaveLength(2);
   expect(marks("long")[1].at).toBeGreaterThan(killedAt + 6000);
-  expect((await survivor.runs("long")).at(-1)).toMatchObject({
+  // Firings from before the second node came may be older still, as `missed`.
+  expect((await survivor.runs("long")).findLast(({ startedAt }) => startedAt)).toMatchObject({
     status: "interrupted",
     reason: expect.stringContaining("lost"),
   });
@@ -53,7 +54,8 @@ test("a node that restarts while a peer runs the task does not overlap it", asyn
 
 test("a claim whose reply is lost starts once", async () => {
   const { mark, marks } = evidence();
-  const a = await (await makeFleet({ job: { triggers: EVERY_SECOND, catchUp: "all", run: mark("job") } })).start("a");
+  const job = { triggers: EVERY_SECOND, catchUp: "all", overlap: "allow", run: mark("job") };
+  const a = await (await makeFleet({ job })).start("a");
   await more(() => marks("job"));
   let [claiming, lost] = [false, 0];
   a.link.onRequest = (bytes) => {
@@ -64,6 +66,7 @@ test("a claim whose reply is lost starts once", async () => {
   };
   await expect.poll(() => lost).toBeGreaterThan(4);
   const settled = Date.now();
+  await expect.poll(() => marks("job").some(({ at }) => at >= settled)).toBe(true);
   const early = async () => (await a.runs("job")).filter((run) => Date.parse(run.scheduledAt) < settled);
   await expect.poll(async () => new Set((await early()).map(({ status }) => status))).toEqual(new Set(["succeeded"]));
   expectOnce(marks("job"));

@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { expectExit } from "../agent/exit.js";
 import { spawnAgent, startAgent } from "../support/agent.js";
 import { makeRepo } from "../support/repo.js";
 import { EVERY_SECOND, evidence, expectNoGap, expectOnce, isAlive, more, taskFiles } from "../support/tasks.js";
@@ -33,10 +34,9 @@ test("labels, nodes: all and per place tasks, and a node that joins later takes 
 test("from a cold start tasks wait for minNodes, and losing nodes later stops nothing", async () => {
   const { mark, marks } = evidence();
   const each = { triggers: EVERY_SECOND, placement: { nodes: "all" }, run: mark("each") };
-  const fleet = await makeFleet(
-    { job: { triggers: EVERY_SECOND, run: mark("job") }, each },
-    { cluster: { minNodes: 2 } },
-  );
+  // Were overlap forbidden, a run that dies with its node would hold up the task for a whole lease.
+  const job = { triggers: EVERY_SECOND, overlap: "allow", run: mark("job") };
+  const fleet = await makeFleet({ job, each }, { cluster: { minNodes: 2 } });
   const a = await fleet.start("a");
   await more(() => marks("each"), 3);
   expect([marks("job"), await taskStatus(a, "job")]).toMatchObject([[], { state: "waiting" }]);
@@ -143,20 +143,13 @@ test("a drained node hands over its tasks and its service, and a stopped one can
 test("a name belongs to one live agent, a database to one fleet, and a cluster's node does not run alone", async () => {
   const fleet = await makeFleet({ job: { run: "true" } });
   const a = await fleet.start("a");
-  const refusal = async (agent) => [await agent.exited, agent.output()];
-  expect(await refusal(await fleet.spawn("a"))).toEqual([1, expect.stringContaining("--node")]);
+  await expectExit(await fleet.spawn("a"), 1, "--node");
   const other = makeRepo(taskFiles({ else: { run: "true" } }));
   const args = ["--database", fleet.url, "--node", "b"];
-  expect(await refusal(spawnAgent(other, { args }))).toEqual([1, expect.stringContaining("--rebind")]);
-  expect(await refusal(spawnAgent(other, { args: [...args, "--rebind"] }))).toEqual([
-    1,
-    expect.stringContaining("Stop a"),
-  ]);
+  await expectExit(spawnAgent(other, { args }), 1, "--rebind");
+  await expectExit(spawnAgent(other, { args: [...args, "--rebind"] }), 1, "Stop a");
   expect(await a.stop()).toBe(0);
-  expect(await refusal(spawnAgent(fleet.repo, { stateDir: a.stateDir }))).toEqual([
-    1,
-    expect.stringContaining("--database"),
-  ]);
+  await expectExit(spawnAgent(fleet.repo, { stateDir: a.stateDir }), 1, "--database");
   const rebound = await startAgent(other, { args: [...args, "--rebind"] });
   expect((await rebound.json("status")).tasks).toMatchObject([{ name: "else" }]);
 });
