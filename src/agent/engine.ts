@@ -82,7 +82,7 @@ export class Engine {
       keepUp: () => heartbeat.keepUp(),
       leaseValid: () => heartbeat.leaseValid(),
       expired: () => heartbeat.roll.expired,
-      warm: (duty, tasks) => executor.warm(duty.checkout, tasks),
+      warm: (checkout, tasks) => executor.warm(checkout, tasks),
       launch: (duty, outcome) => {
         launcher.launch(duty, outcome);
         // A tick that began before the drain may have started a service.

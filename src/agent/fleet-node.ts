@@ -127,6 +127,7 @@ export class FleetNode implements Node {
   }
 
   async apply(checkout: Checkout, seen?: number): Promise<boolean> {
+    await this.#own.engine.scheduler.prepare(checkout);
     const generation = await adopt(this.#own.store, { ...checkout, seen }, this.#clock.now);
     if (generation !== undefined) await this.#goLive(checkout, generation);
     return generation !== undefined;

@@ -79,9 +79,8 @@ export function createExecutor(parts: ExecutorParts): Executor {
     },
     // There is nothing to stop but rollbacks, and those run to their end.
     rollBack: (attempt, steps, observer) => ({ result: rollBack(attempt, steps, observer), stop() {} }),
-    warm(checkout, tasks) {
-      runner.warm(tasks.flatMap(({ steps: [first] }) => (first ? foresee(checkout, first) : [])));
-    },
+    warm: (checkout, tasks) =>
+      runner.warm(tasks.flatMap(({ steps: [first] }) => (first ? foresee(checkout, first) : []))),
     renewLease(lease) {
       fence.renew(lease.stopAt);
       runner.renewLease(lease);

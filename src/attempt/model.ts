@@ -76,6 +76,6 @@ export interface Executor {
   /** Undoes a group that was cut off, from its journal. The result is `interrupted`, with the rollback's state. */
   rollBack(attempt: Attempt, steps: StepRecord[], observer: AttemptObserver): RunningAttempt;
   /** Readies workers for tasks that are due within seconds. */
-  warm(checkout: Checkout, tasks: Task[]): void;
+  warm(checkout: Checkout, tasks: Task[]): Promise<void>;
   renewLease(lease: Lease): void;
 }

@@ -30,7 +30,7 @@ export function lanesOwnedBy(node: string, revision: Revision, owners: Map<strin
 }
 
 export function scopesOf(task: Task, view: FleetView, owners: Map<string, string>) {
-  const scopes = [...eligible(task.placement, view.members).keys()];
+  const scopes = task.placement.spread === "one" ? [""] : [...eligible(task.placement, view.members).keys()];
   return scopes.map((scope) => ({ scope, node: owners.get(laneId(task.name, scope)) ?? null }));
 }
 

@@ -91,8 +91,8 @@ export interface WorkerInfo {
 
 export interface Runner {
   start(job: Job, observer: JobObserver): RunningJob;
-  /** Readies workers for jobs that are due within seconds. It runs no task. */
-  warm(jobs: JobPlace[]): void;
+  /** Readies workers for jobs that are due within seconds. It runs no task. A new version's first worker is awaited. */
+  warm(jobs: JobPlace[]): Promise<void>;
   /** Enforced by the supervisor, also while the agent is frozen. With no call there is no limit. */
   renewLease(lease: Lease): void;
   /** Removes a run's scratch folder, if it was ever made. */

@@ -77,6 +77,8 @@ class ProcessRunner implements Runner {
   #lease: Lease | undefined;
   #place: Place | undefined;
   #lastBurst: { version: string; at: number } | undefined;
+  /** The version that an empty job was last sent to. */
+  #tried: string | undefined;
   #lastId = 0;
   #closed = false;
 
@@ -111,7 +113,7 @@ class ProcessRunner implements Runner {
     return { result, stop: () => session?.jobs.has(id) && session.link.send({ type: "stop", id }) };
   }
 
-  warm(jobs: JobPlace[]): void {
+  async warm(jobs: JobPlace[]): Promise<void> {
     const warmups = new Map<string, Omit<Warmup, "typescript"> & { files: Set<string> }>();
     for (const job of jobs) {
       const { action } = job;
@@ -124,10 +126,15 @@ class ProcessRunner implements Runner {
       if (action.kind === "script" && isTypeScript(action.file)) warmup.files.add(resolve(job.dir, action.file));
     }
     // The busiest places first, because only so many workers are kept waiting.
-    for (const { files, ...warmup } of [...warmups.values()].sort((a, b) => b.pooled - a.pooled)) {
+    const sorted = [...warmups.values()].sort((a, b) => b.pooled - a.pooled);
+    for (const { files, ...warmup } of sorted) {
       this.#session?.link.send({ ...warmup, typescript: [...files] });
       if (warmup.pooled >= BURST) this.#rehearse(warmup.place);
     }
+    const [busiest] = sorted;
+    if (!busiest?.pooled || busiest.place.version === this.#tried) return;
+    this.#tried = busiest.place.version;
+    await this.start({ ...busiest.place, ...EMPTY_JOB, secrets: [] }, { log() {}, checkpoint() {} }).result;
   }
 
   renewLease(lease: Lease): void {

@@ -55,10 +55,18 @@ export class Agenda {
     return due;
   }
 
+  dueBy(by: number): string[] {
+    return this.#slotsBy(by).flatMap((slot) => [...slot.lanes]);
+  }
+
   /** The lanes due by then, each told once. */
   soon(by: number): string[] {
-    const slots = this.#times.slice(this.#position(by)).map((at) => this.#slots.get(at) as Slot);
-    return slots.reverse().flatMap((slot) => slot.cold.splice(0).filter((lane) => slot.lanes.has(lane)));
+    return this.#slotsBy(by).flatMap((slot) => slot.cold.splice(0).filter((lane) => slot.lanes.has(lane)));
+  }
+
+  #slotsBy(by: number): Slot[] {
+    const times = this.#times.slice(this.#position(by)).reverse();
+    return times.map((at) => this.#slots.get(at) as Slot);
   }
 
   /** The index of the first time that is not later than `at`. */

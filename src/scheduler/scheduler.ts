@@ -1,12 +1,13 @@
 // The one timer, and the one loop that turns what is due into ticks.
 import { setImmediate, setTimeout as sleep } from "node:timers/promises";
+import type { Checkout } from "../attempt/model.js";
 import { messageOf } from "../base/errors.js";
 import type { Log } from "../base/log.js";
 import { Loop } from "../base/loop.js";
 import { SECOND } from "../base/time.js";
 import { monotonic } from "../base/timer.js";
 import type { Task } from "../config/model.js";
-import { laneId } from "../reconcile/placement.js";
+import { laneId, taskOfLane } from "../reconcile/placement.js";
 import type { ActiveRuns } from "../runs/active.js";
 import type { Reach } from "../runs/offer.js";
 import { hasEvent } from "../runs/state.js";
@@ -27,6 +28,8 @@ const LEAD_PER_LANE = 0.15;
 const LONGEST_LEAD = 200;
 /** Enough to start workers and transpile a thousand files. */
 const WARM_AHEAD = 10 * SECOND;
+/** A commit waits no longer than this for its first worker. */
+const WARMING = SECOND;
 const LOG_DELAY = 100;
 const SWEEP_EVERY = 5 * SECOND;
 const RETRY_AFTER = 250;
@@ -42,7 +45,7 @@ export interface SchedulerOptions {
   keepUp(): Promise<void>;
   leaseValid(): boolean;
   expired(): Map<string, number>;
-  warm(duty: Duty, tasks: Task[]): void;
+  warm(checkout: Checkout, tasks: Task[]): Promise<void>;
   /** Carries out what a tick has committed. */
   launch(duty: Duty, outcome: Outcome): void;
   onFailure(error: unknown): void;
@@ -98,6 +101,18 @@ export class Scheduler {
     }
     for (const lane of take(this.#stalled, this.#stalled.size)) this.#arming.add(lane);
     this.poll();
+  }
+
+  /** Workers serve one checkout. Readies those of the next, so that no firing has to wait for a process to start. */
+  async prepare(checkout: Checkout): Promise<void> {
+    const { now, warm } = this.options;
+    const lanes = this.#agenda.dueBy(now() + WARM_AHEAD);
+    const warmed = warm(
+      checkout,
+      lanes.flatMap((lane) => checkout.revision.tasks.get(taskOfLane(lane)) ?? []),
+    );
+    const { next = Number.POSITIVE_INFINITY } = this.#agenda;
+    if (next <= now() + WARMING) await Promise.race([warmed, sleep(WARMING, undefined, { ref: false })]);
   }
 
   /** Reads these lanes afresh: their cursors have been moved by other means. */
@@ -168,7 +183,7 @@ export class Scheduler {
     }
     const duty = this.#duty;
     const soon = this.#agenda.soon(now() + WARM_AHEAD).flatMap((lane) => duty.lanes.get(lane) ?? []);
-    if (soon.length > 0) this.options.warm(duty, soon);
+    if (soon.length > 0) void this.options.warm(duty.checkout, soon);
 
     const lanesWait =
       this.#due.size + this.#arming.size + this.#queues.size > 0 || (this.#crowded.size > 0 && this.#room > 0);

@@ -164,8 +164,8 @@ test("warming starts a worker and transpiles, but runs nothing", async () => {
   const source = 'import fs from "node:fs"; fs.writeFileSync("ran", ""); export default (): number => 1;';
   const { runner, dir, workDir, finish } = await setUp({ "a.ts": source });
   const cached = () => readdirSync(join(workDir, "cache"), { recursive: true });
-  runner.warm([jobIn(dir, script("a.ts"))]);
-  await expect.poll(() => runner.workers()).toHaveLength(1);
+  await runner.warm([jobIn(dir, script("a.ts"))]);
+  expect(await runner.workers()).toHaveLength(1);
   await expect.poll(cached).toHaveLength(2);
   expect(existsSync(join(dir, "ran"))).toBe(false);
   expect((await finish(script("a.ts"))).output).toBe(1);
