@@ -10,8 +10,7 @@ export const capital = (text: string) => text.charAt(0).toUpperCase() + text.sli
 export const isOpen = ({ status }: Pick<Run, "status">) => status === "queued" || status === "running";
 
 export function duration(ms: number): string {
-  if (ms >= SECOND && ms < 10 * SECOND) return `${+(ms / SECOND).toFixed(1)}s`;
-  return formatDuration(ms < SECOND ? ms : ms - (ms % SECOND), 2).replace(/([a-z])(\d)/, "$1 $2");
+  return formatDuration(ms < 10 * SECOND ? ms : ms - (ms % SECOND), 2).replace(/([a-z])(\d)/, "$1 $2");
 }
 
 export function relative(ms: number): string {
