@@ -67,12 +67,12 @@ async function convert(format: string, file: string, flags: Flags, { hasSmtp }: 
   }
   const me = ask("id", "-un");
   const homes = new Memo<string, string>(1000);
-  const homeOf = (user: string): string | undefined => {
-    if (node !== hostname()) return undefined;
-    const home =
-      user === me ? homedir() : homes.get(user, () => ask("getent", "passwd", "--", user).split(":")[5] ?? "");
-    return existsSync(home) ? home : undefined;
+  const findHome = (user: string): string => {
+    if (node !== hostname()) return "";
+    const home = user === me ? homedir() : (ask("getent", "passwd", "--", user).split(":")[5] ?? "");
+    return existsSync(home) ? home : "";
   };
+  const homeOf = (user: string) => homes.get(user, findHome) || undefined;
   const family = /\/cron\.d\/([^/]+)$/.exec(path)?.[1];
   const system = flags.system ?? (family !== undefined || path.endsWith("/etc/crontab"));
   const user = flags.user ?? (/\/spool\/cron\//.test(path) ? basename(path) : me);

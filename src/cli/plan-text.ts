@@ -1,4 +1,5 @@
 // A plan for people: whole at a terminal, and cut to size for a comment on a pull request.
+import { Memo } from "../base/memo.js";
 import { counted } from "../base/words.js";
 import type { FieldChange, Outlook, Plan, TaskChange, Warning } from "../reconcile/plan-model.js";
 import { localIso } from "../triggers/zone.js";
@@ -36,7 +37,7 @@ function fieldLine({ field, before, after }: FieldChange, width: number, alone: 
   return `${oneLine(field.slice(0, width))}: ${alone ? show(before ?? after) : `${show(before)} → ${show(after)}`}`;
 }
 
-function firings({ next, timezone }: Outlook): string {
+function listFirings({ next, timezone }: Outlook): string {
   const times = next.map(({ at, except }) => {
     const local = localIso(timezone, Date.parse(at));
     const weekday = new Date(local.slice(0, 10)).toUTCString().slice(0, 3);
@@ -45,6 +46,10 @@ function firings({ next, timezone }: Outlook): string {
   });
   return times.length > 0 ? `${times.join(", ")} (${timezone})` : "none";
 }
+
+// Tasks with the same schedule share their list of firings.
+const listed = new Memo<Outlook["next"], string>(20_000);
+const firings = (outlook: Outlook): string => listed.get(outlook.next, () => listFirings(outlook));
 
 function outlookLines({ before, after }: TaskChange, width: number): string[] {
   const line = (field: string, text: (outlook: Outlook) => string | undefined): string[] => {

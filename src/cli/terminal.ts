@@ -1,5 +1,6 @@
 /** Users' text on one line, with nothing in it that a terminal would obey. */
 export function plain(text: string): string {
+  if (!/[^ -~]/.test(text)) return text;
   return text.replace(/\s*[\r\n\t]+\s*/g, " ").replace(/[\p{Cc}\p{Bidi_Control}]/gu, "\ufffd");
 }
 

@@ -1,5 +1,6 @@
 // A job as the text of a task file.
 import { Document, isScalar, Scalar, visit } from "yaml";
+import { Memo } from "../base/memo.js";
 import type { TaskFile } from "../config/task.generated.js";
 
 export type Key = keyof TaskFile;
@@ -23,6 +24,9 @@ function yamlOf(key: Key, value: unknown): string[] {
   return document.toString({ lineWidth: 0, flowCollectionPadding: false }).replace(/\n$/, "").split("\n");
 }
 
+// The jobs of one input have most of their settings in common.
+const written = new Memo<string, string[]>(1000);
+
 /** The file, and the key that each of its lines belongs to. Keys in `withheld` are written as comments. */
 export function render(
   header: string[],
@@ -32,7 +36,8 @@ export function render(
   const lines = header.map((text): [Key | undefined, string] => [undefined, comment(text)]);
   for (const [key, value] of Object.entries(task) as [Key, unknown][]) {
     if (value === undefined) continue;
-    for (const line of yamlOf(key, value)) lines.push([key, withheld.has(key) ? comment(line) : line]);
+    const own = written.get(JSON.stringify([key, value]), () => yamlOf(key, value));
+    for (const line of own) lines.push([key, withheld.has(key) ? comment(line) : line]);
   }
   if (!(["run", "script"] as const).some((key) => task[key] !== undefined && !withheld.has(key))) {
     lines.push([undefined, "run: echo 'This task was not imported whole. See its file.' >&2; exit 1"]);

@@ -3,7 +3,7 @@ import type { Task } from "../config/model.js";
 import { describeTriggers } from "../config/words.js";
 import { calendarAt } from "../triggers/calendar.js";
 import type { Schedule, TimedTrigger } from "../triggers/model.js";
-import { firingsBetween, nextFiring } from "../triggers/schedule.js";
+import { countFirings, nextFiring } from "../triggers/schedule.js";
 import type { Outlook } from "./plan-model.js";
 
 const FIRINGS = 3;
@@ -21,7 +21,7 @@ function rateOf(schedule: Schedule, now: number): Pick<Outlook, "perDay" | "rate
   const days = weekly ? 7 : 365;
   // In UTC no day has an hour more or less.
   const counted = weekly ? { ...schedule, timezone: "UTC" } : schedule;
-  const count = firingsBetween(counted, now, now + days * DAY, 0).older?.count ?? 0;
+  const count = countFirings(counted, now, now + days * DAY);
   const perDay = Number((count / days).toPrecision(5));
   const number = (value: number) => `${value}`.replace(/\B(?=(\d{3})+$)/g, ",");
   if (count === 0) return { perDay, rate: nextFiring(schedule, now) ? "none in the coming year" : "no timed firing" };

@@ -52,6 +52,11 @@ export function nextFiring(schedule: Schedule, after: number): number | undefine
   return firing === Infinity ? undefined : firing;
 }
 
+/** How many firings there are in (after, through]. */
+export function countFirings(schedule: Schedule, after: number, through: number): number {
+  return compiled(schedule).all.count(Math.floor(after) + 1, Math.floor(through) + 1);
+}
+
 /** The firings in (after, through]: the newest `keep` of them, ascending, and the rest as one stretch. */
 export function firingsBetween(
   schedule: Schedule,
