@@ -16,10 +16,12 @@ interface Edit {
 
 interface Logged {
   info: CommitInfo;
+  /** It has no parent. */
+  root: boolean;
   edits: Edit[];
 }
 
-const LOG = ["log", "-z", "--format=%H%x00%aN%x00%aE%x00%ct%x00%s", "--no-show-signature", "--encoding=UTF-8"];
+const LOG = ["log", "-z", "--format=%H%x00%aN%x00%aE%x00%ct%x00%s%x00%P", "--no-show-signature", "--encoding=UTF-8"];
 const EDITS = ["--raw", "-c", "--root", "--no-abbrev", "--no-relative"];
 const BLOBS_AT_ONCE = 200;
 
@@ -63,10 +65,10 @@ export class History {
       const logged = await this.edited(commit, [...names.keys(), ...scripts], page);
       const found: Logged[] = [];
       await texts.load(logged.flatMap(({ edits }) => edits.flatMap((edit) => sides(edit, names.get(edit.path)))));
-      for (const { info, edits } of logged) {
+      for (const { info, root, edits } of logged) {
         const own = edits.filter((edit) => texts.differ(edit, names.get(edit.path)));
         const arrival = own.find((edit) => edit.before.every((id) => !texts.get(id, edit.path, names.get(edit.path))));
-        if (arrival && !traced.has(info.commit)) {
+        if (arrival && !root && !traced.has(info.commit)) {
           traced.add(info.commit);
           const earlier = await this.cameFrom(info.commit, arrival.path, names.get(arrival.path) ?? task.name, texts);
           if (earlier && !names.has(earlier.path)) {
@@ -75,7 +77,7 @@ export class History {
           }
         }
         const touched = edits.filter((edit) => own.includes(edit) || scripts.includes(edit.path));
-        if (touched.length > 0) found.push({ info, edits: touched });
+        if (touched.length > 0) found.push({ info, root, edits: touched });
         if (found.length >= limit) return found;
       }
       if (logged.length < page) return found;
@@ -114,7 +116,8 @@ export class History {
   }
 
   private async log(args: string[], paths: string[]): Promise<Logged[]> {
-    const specs = paths.map((path) => `:(top,literal)${path}`);
+    // Git ignores a commit graph's filters of changed paths when a path has `top`, so it is left out where it can be.
+    const specs = paths.map((path) => `:(${this.base && "top,"}literal)${path}`);
     return parseLog(fields(await this.git([...LOG, ...args, "--", ...specs], { config: [["log.follow", "false"]] })));
   }
 }
@@ -136,7 +139,7 @@ function parseLog(parts: string[]): Logged[] {
       logged.at(-1)?.edits.push({ path, from, before, after: blob(words[2 * parents + 1]) });
     } else if (part) {
       const info = { commit: part, author: next(), email: next(), at: Number(next()) * 1000, subject: next() };
-      logged.push({ info, edits: [] });
+      logged.push({ info, root: next() === "", edits: [] });
     }
   }
   return logged;

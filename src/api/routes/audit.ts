@@ -11,6 +11,8 @@ import type { AuditEntry } from "../types.js";
 
 const DEEPEST = 20_000;
 const REMEMBERED = 20;
+/** Whoever pages past this many entries is likely to go on, so git is asked once for all the rest. */
+const SHALLOW = 2000;
 
 interface Detail {
   info?: CommitInfo;
@@ -63,9 +65,10 @@ function commitEntry({ at, commit, author, subject }: CommitInfo, task: string |
 }
 
 /** Asking git costs processes, and the history up to a commit never changes. */
-function gitHistory(agent: AgentContext): (task: string | undefined, limit: number) => Promise<Change[]> {
+function gitHistory(agent: AgentContext): (task: string | undefined, depth: number) => Promise<Change[]> {
   const known = new Map<string, Change[]>();
-  return async (task, limit) => {
+  return async (task, depth) => {
+    const limit = depth > SHALLOW ? DEEPEST + 1 : depth;
     const { commit, rejected } = agent.following();
     const head = rejected?.commit ?? commit;
     if (!head) return [];
@@ -74,7 +77,7 @@ function gitHistory(agent: AgentContext): (task: string | undefined, limit: numb
     const changes = known.get(key) ?? (await agent.source.history(head, files, limit));
     if (known.size >= REMEMBERED) known.clear();
     known.set(key, changes);
-    return changes;
+    return changes.slice(0, depth);
   };
 }
 
