@@ -2,6 +2,7 @@
 
 import type { Selectable } from "kysely";
 import { sql } from "kysely";
+import { DAY } from "../base/time.js";
 import { UNINDEXED_SEQ } from "./history.js";
 import { IS_OPEN } from "./lanes.js";
 import type { Sql } from "./store.js";
@@ -10,6 +11,8 @@ import type { AuditTable, RunRow, RunStatus } from "./tables.js";
 export type AuditRow = Selectable<AuditTable>;
 
 const SCAN = 2000;
+/** How many runs SQLite can count in a few milliseconds. */
+const STRIDE = 5000;
 const newestAudit = ({ db }: Sql, limit: number) =>
   db.selectFrom("audit").selectAll().orderBy("seq", "desc").limit(limit);
 
@@ -81,21 +84,27 @@ export interface Starts {
   runs: number;
 }
 
-/** Counts of started runs by bucket, a slice of the table at a time, newest first, back to `from`. */
+/** Counts of runs started since `from`, by bucket, a slice of the table at a time. Some earlier ones may be among them. */
 export async function* startsSince({ db }: Sql, from: number, bucket: number): AsyncGenerator<Starts[]> {
   const size = sql.lit(bucket);
+  // Folded successes sit where the first of their UTC day did.
+  const dayStart = from - (from % DAY);
   for (let below = Number.MAX_SAFE_INTEGER; ; ) {
-    const { rows } = await sql<Starts & { lowest: number; latest: number }>`
-      select (case when count > 1 then "scheduledAt" else "startedAt" end) / ${size} as first,
-        (case when count > 1 then "lastScheduledAt" else "startedAt" end) / ${size} as last,
-        status, sum(case when attempt > 0 then count else 0 end) as runs, min(seq) as lowest,
-        max(coalesce("finishedAt", "startedAt", "scheduledAt")) as latest
-      from (
-        select seq, status, count, attempt, "scheduledAt", "lastScheduledAt", "startedAt", "finishedAt"
-        from runs where seq < ${below} order by seq desc limit ${SCAN}
-      ) slice group by 1, 2, 3`.execute(db);
-    if (!rows.some(({ latest }) => latest >= from)) return;
-    yield rows.filter(({ runs }) => runs > 0);
-    below = Math.min(...rows.map(({ lowest }) => lowest));
+    const runs = db.selectFrom("runs").where("seq", "<", below);
+    const end = await runs.select("seq").orderBy("seq", "desc").limit(1).offset(STRIDE).executeTakeFirst();
+    below = end?.seq ?? 0;
+    const slice = runs.where("seq", ">=", below);
+    const recent = slice.select("seq").where(sql`coalesce("finishedAt", "startedAt", "scheduledAt")`, ">=", dayStart);
+    if (!(await recent.orderBy("seq", "desc").limit(1).executeTakeFirst())) return;
+    yield slice
+      .select([
+        sql<number>`(case when count > 1 then "scheduledAt" else "startedAt" end) / ${size}`.as("first"),
+        sql<number>`(case when count > 1 then "lastScheduledAt" else "startedAt" end) / ${size}`.as("last"),
+        "status",
+        sql<number>`sum(count)`.as("runs"),
+      ])
+      .where(sql<boolean>`("startedAt" >= ${from} or count > 1) and attempt > 0`)
+      .groupBy(sql`1, 2, 3`)
+      .execute();
   }
 }

@@ -29,6 +29,15 @@ async function successTimes(agent: AgentContext): Promise<[string, number][]> {
   return times;
 }
 
+async function countStates(agent: AgentContext, board: Board): Promise<[string, number][]> {
+  const states = new Map<string, number>(TASK_STATES.map((state) => [state, 0]));
+  await inTurns(tasksOf(agent), (task) => {
+    const state = board.state(task);
+    states.set(state, (states.get(state) ?? 0) + 1);
+  });
+  return [...states];
+}
+
 async function gauges(agent: AgentContext): Promise<string[]> {
   const { rejected, trouble, fetchedAt } = agent.following();
   const found = [
@@ -45,13 +54,12 @@ async function gauges(agent: AgentContext): Promise<string[]> {
   const board = await Board.read(agent);
   found.push(gauge("database_up", "1 while the database answers.", Number(board.standing !== undefined)));
   if (!board.standing) return found;
-  const states = new Map<string, number>(TASK_STATES.map((state) => [state, 0]));
-  await inTurns(tasksOf(agent), (task) => {
-    const state = board.state(task);
-    states.set(state, (states.get(state) ?? 0) + 1);
-  });
   const { members } = fleetOf(agent).view();
-  const { incidents, waiting, refused } = await fleetOf(agent).alerts.summary();
+  const [{ incidents, waiting, refused }, successes, states] = await Promise.all([
+    fleetOf(agent).alerts.summary(),
+    successTimes(agent),
+    countStates(agent, board),
+  ]);
   const alive = members.map(({ name, alive }): [string, number] => [name, Number(alive)]);
   const failing = [...board.standing.failing].map((task): [string, number] => [task, 1]);
   return [
@@ -60,9 +68,9 @@ async function gauges(agent: AgentContext): Promise<string[]> {
     gauge("incidents", "Open incidents.", incidents),
     gauge("outbox_depth", "Alerts that wait to be sent.", waiting),
     gauge("outbox_refused", "Alerts that their server refused.", refused),
-    gauge("tasks", "Tasks in each state.", [...states], "state"),
+    gauge("tasks", "Tasks in each state.", states, "state"),
     gauge("task_failing", "Present from a task's failure to its next success.", failing, "task"),
-    gauge("task_last_success_timestamp_seconds", "When the task last succeeded.", await successTimes(agent), "task"),
+    gauge("task_last_success_timestamp_seconds", "When the task last succeeded.", successes, "task"),
   ];
 }
 

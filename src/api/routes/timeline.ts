@@ -5,7 +5,7 @@ import { inTurns } from "../../base/turns.js";
 import type { Task } from "../../config/model.js";
 import { startsSince } from "../../store/accounts.js";
 import { calendarAt } from "../../triggers/calendar.js";
-import { firingsBetween, nextFiring } from "../../triggers/schedule.js";
+import { countFirings, nextFiring } from "../../triggers/schedule.js";
 import { Board, tasksOf } from "../board.js";
 import type { AgentContext } from "../context.js";
 import { type Api, fleetOf, route } from "../route.js";
@@ -20,8 +20,7 @@ const QUICK = 50;
 type Buckets = Map<number, Timeline["buckets"][number]>;
 
 async function addStarts(agent: AgentContext, buckets: Buckets, from: number): Promise<void> {
-  // Folded successes sit where the first of their UTC day did.
-  for await (const slice of startsSince(fleetOf(agent).store, from - (from % DAY), BUCKET)) {
+  for await (const slice of startsSince(fleetOf(agent).store, from, BUCKET)) {
     for (const { first, last, status, runs } of slice) {
       const kind = status === "succeeded" ? status : status === "running" || status === "queued" ? "running" : "failed";
       const upTo = (index: number) => Math.round((runs * (index - first)) / (last - first + 1));
@@ -51,7 +50,7 @@ async function addFirings(agent: AgentContext, board: Board, buckets: Buckets): 
       const following: number | undefined = nextFiring(schedule, at);
       const several: boolean = following !== undefined && following <= end;
       if (!calendarAt(except, schedule.timezone, at)) {
-        bucket.due += names.length * (several ? (firingsBetween(schedule, at - 1, end, 0).older?.count ?? 0) : 1);
+        bucket.due += names.length * (several ? countFirings(schedule, at - 1, end) : 1);
         bucket.tasks += names.length;
         bucket.sample.push(...names.slice(0, SAMPLE - bucket.sample.length));
       }
@@ -67,8 +66,7 @@ async function timelineOf(agent: AgentContext): Promise<Timeline> {
   for (let index = first; index <= first + (2 * DAY) / BUCKET; index++) {
     buckets.set(index, { at: iso(index * BUCKET), succeeded: 0, failed: 0, running: 0, due: 0, tasks: 0, sample: [] });
   }
-  await addStarts(agent, buckets, first * BUCKET);
-  await addFirings(agent, board, buckets);
+  await Promise.all([addStarts(agent, buckets, first * BUCKET), addFirings(agent, board, buckets)]);
   return { now: iso(board.now), bucketSize: BUCKET, buckets: [...buckets.values()] };
 }
 
