@@ -8,6 +8,7 @@ import { DAY, MINUTE, SECOND } from "../base/time.js";
 import type { Smtp } from "../config/model.js";
 import { incidentFrom, noticeOf } from "./book.js";
 import { ranked } from "./desk.js";
+import { RESTART } from "./fleet-survey.js";
 import { Writer } from "./letters.js";
 import { attempt, byChannel, type Message, messageFrom, newMessageId } from "./message.js";
 import type { Fleet, Incident, Notice, Surroundings, Target } from "./model.js";
@@ -15,11 +16,13 @@ import { targetsFor } from "./targets.js";
 
 /** The first node may have gone down with the database, and nobody can ask. So the second speaks up after this. */
 const SECOND_NODE = 10 * MINUTE;
+const NOT_JOINED = "the agent has been waiting for it since it started, and its log says why";
 
-/** With the settings, since an agent that restarts during the outage has no revision until it is over. */
+/** With the settings, since an agent that starts during an outage has no revision until it is over. */
 interface Kept {
   open?: { incident: Incident; key: string; targets: Target[] };
-  smtp?: Smtp;
+  /** Whom to tell of the next outage, and how many nodes come before this one in doing so. */
+  plan?: { targets: Target[]; smtp?: Smtp; patience: number; rank: number };
   messages: Message[];
 }
 
@@ -27,6 +30,7 @@ export class OutageWatch {
   readonly loop = new Loop(() => this.#pass());
   #kept: Kept = { messages: [] };
   #saved = JSON.stringify(this.#kept);
+  #startedAt = 0;
 
   constructor(
     private readonly around: Surroundings,
@@ -47,6 +51,7 @@ export class OutageWatch {
     this.#saved = (await readFile(this.file, "utf8").catch(ifMissing)) ?? this.#saved;
     this.#kept = JSON.parse(this.#saved);
     for (const message of this.messages) message.dueAt = message.createdAt;
+    this.#startedAt = Date.now();
     void this.loop.run();
   }
 
@@ -55,9 +60,8 @@ export class OutageWatch {
   async #pass(): Promise<number> {
     await this.#look();
     await this.#save();
-    const { secrets, log, live, rehearsal } = this.around;
-    const smtp = live()?.revision.settings.smtp ?? this.#kept.smtp;
-    const means = { smtp, secrets, log, rehearsal, signal: this.signal, now: this.#now };
+    const { secrets, log, rehearsal } = this.around;
+    const means = { smtp: this.#kept.plan?.smtp, secrets, log, rehearsal, signal: this.signal, now: this.#now };
     const unsent = new Set<string | null>(this.messages.map(({ messageId }) => messageId));
     const tries = this.messages.map((message) =>
       (message.dueAt ?? 0) > this.#now() || unsent.has(message.inReplyTo) ? [message] : attempt(message, means),
@@ -68,30 +72,32 @@ export class OutageWatch {
   }
 
   async #look(): Promise<void> {
-    const fleet = this.fleet();
-    const outage = fleet?.outage();
-    const { open } = this.#kept;
-    if (open && fleet && !outage) {
+    const { node, live } = this.around;
+    const [fleet, revision] = [this.fleet(), live()?.revision];
+    if (fleet && revision) {
+      const { smtp, cluster } = revision.settings;
+      const [patience, rank] = [Math.min(cluster.lease, MINUTE), ranked(fleet.view()).indexOf(node)];
+      this.#kept.plan = { targets: targetsFor(revision, null), smtp, patience, rank };
+    }
+    const outage = fleet ? fleet.outage() : { message: NOT_JOINED, since: this.#startedAt };
+    const { open, plan } = this.#kept;
+    if (open && !outage) {
       await this.#tell("ended");
       this.#kept.open = undefined;
     } else if (open) {
       if (this.#now() - (open.incident.toldAt ?? 0) >= DAY) await this.#tell("reminder");
-    } else if (fleet && outage) {
-      const revision = this.around.live()?.revision;
-      if (!revision) return;
-      const { settings } = revision;
-      const patience = Math.min(settings.cluster.lease, MINUTE);
-      const wait = [patience, SECOND_NODE][ranked(fleet.view()).indexOf(this.around.node)];
+    } else if (outage && plan) {
+      // After a reboot, the database may simply be slower to start than the agent.
+      const wait = [fleet ? plan.patience : RESTART, SECOND_NODE][plan.rank];
       if (wait === undefined || this.#now() - outage.since < wait) return;
       // The same on nodes that lost it together, and different for the next outage that is told of.
-      const agents = fleet.view().members.map(({ incarnation }) => incarnation);
+      const agents = fleet?.view().members.map(({ incarnation }) => incarnation) ?? node;
       const key = createHash("sha256")
-        .update(`${agents} ${Math.floor(outage.since / patience)}`)
+        .update(`${agents} ${Math.floor(outage.since / plan.patience)}`)
         .digest("hex");
-      const finding = { kind: "database", reason: `From ${this.around.node}: ${outage.message}` } as const;
+      const finding = { kind: "database", reason: `From ${node}: ${outage.message}` } as const;
       const incident = incidentFrom({ ...finding, since: outage.since }, this.#now());
-      this.#kept.open = { incident, key: key.slice(0, 32), targets: targetsFor(revision, null) };
-      this.#kept.smtp = settings.smtp;
+      this.#kept.open = { incident, key: key.slice(0, 32), targets: plan.targets };
       await this.#tell("opened");
     }
   }

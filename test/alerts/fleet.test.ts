@@ -1,7 +1,9 @@
 // Several nodes on PostgreSQL speak with one voice.
 import { spawnSync } from "node:child_process";
+import { join } from "node:path";
 import { expect, test } from "vitest";
 import { SHORT_LEASE, useFleets } from "../fleet/fleet.js";
+import { linesOf } from "../support/files.js";
 import { PASSWORD, query } from "../support/postgres.js";
 import { startSmtp } from "../support/smtp.js";
 import { EVERY_SECOND, taskFiles } from "../support/tasks.js";
@@ -9,6 +11,7 @@ import {
   allText,
   CANARY,
   expectOnlyCanary,
+  hurryUntil,
   incidents,
   mailAbout,
   mailing,
@@ -109,6 +112,21 @@ test("the mail about a lost database waits on the disk through a crash", async (
   agent.link.mend();
   await mailAbout(smtp, "The database is back");
   expect(subjects(smtp)).toHaveLength(2);
+});
+
+test("a database that does not come back with the machine is told of", async () => {
+  const [smtp, clock] = [await startSmtp(), movableClock()];
+  const fleet = await makeFleet(CANARY, mailing(smtp));
+  const first = await fleet.start("a");
+  await expect.poll(() => linesOf(join(first.stateDir, "outage.json")).join()).toContain('"rank":0');
+  await first.stop();
+
+  const agent = await fleet.spawn("a", { stateDir: first.stateDir, env: clock.env });
+  agent.link.cut();
+  await hurryUntil(clock, smtp, "The database cannot be reached");
+  clock.shift(0);
+  agent.link.mend();
+  await mailAbout(smtp, "The database is back");
 });
 
 test("a node whose clock is far off is told of, even if it soon returns", async () => {
