@@ -1,5 +1,6 @@
 // A letter as it waits in an outbox, and handing it to a server.
 import { randomUUID } from "node:crypto";
+import { delayAfter } from "../base/back-off.js";
 import { messageOf } from "../base/errors.js";
 import type { Json } from "../base/json.js";
 import type { Log } from "../base/log.js";
@@ -20,6 +21,7 @@ export type Message = Omit<OutboxRow, "seq">;
 export const SEND_TIME = 45 * SECOND;
 const CALL_TIME = 15 * SECOND;
 export const LONGEST_BACK_OFF = 2 * MINUTE;
+const SEND_AGAIN = { delay: 2 * SECOND, backoff: 2, maxDelay: LONGEST_BACK_OFF };
 
 export const newMessageId = (unique: string = randomUUID()): string => `<${unique}@rota.invalid>`;
 
@@ -130,7 +132,7 @@ export async function attempt(
     const what = `"${subject}" to ${targets.map(nameOf).join(", ")}`;
     if (final) log.error(`gave up sending ${what}: ${error}`, { messageId });
     else if (error !== message.error) log.warn(`cannot send ${what} yet: ${error}`, { messageId });
-    const dueAt = final ? null : means.now() + Math.min(2 * SECOND * 2 ** message.tries, LONGEST_BACK_OFF);
+    const dueAt = final ? null : means.now() + delayAfter(message.tries + 1, SEND_AGAIN);
     return { ...message, targets: JSON.stringify(targets), tries: message.tries + 1, dueAt, error };
   });
 }

@@ -5,14 +5,15 @@ import { iso } from "../base/time.js";
 import { holds } from "../config/expression.js";
 import type { EventTrigger, FinalStatus, Revision, Task } from "../config/model.js";
 import { laneId } from "../reconcile/placement.js";
-import { exception } from "../runs/firings.js";
 import type { Ledger, Run } from "../runs/ledger.js";
 import { saveLedger } from "../runs/ledger-store.js";
 import { offer, type Reach } from "../runs/offer.js";
 import { conclude } from "../runs/results.js";
 import { isTimed } from "../runs/state.js";
 import { insertMany } from "../store/batch.js";
-import { deleteJoin, firingStates, runsAt } from "../store/events.js";
+import { firingStates, runsAt, takeJoins } from "../store/events.js";
+import { readFleet } from "../store/fleet.js";
+import { runPayloads, runStates } from "../store/lanes.js";
 import type { Sql } from "../store/store.js";
 import type { JoinRow } from "../store/tables.js";
 import { localIso } from "../triggers/zone.js";
@@ -49,33 +50,84 @@ export function followersOf(revision: Revision, name: string): Task[] {
   return followers.get(name) ?? [];
 }
 
+function joinRow(task: string, { scheduledAt, id }: Run, generation: number | null = null): JoinRow {
+  const runId = generation === null ? null : id;
+  return { id: `${task} ${runId ?? scheduledAt}`, task, scheduledAt, runId, generation };
+}
+
 /** The ledger must hold every lane of the followers. */
 export class AfterTriggers {
+  readonly #joins = new Map<string, JoinRow>();
+
+  /** `reach.generation` is that of `revision`. Without it, the revision is taken to be the fleet's. */
   constructor(
     private readonly tx: Sql,
     private readonly ledger: Ledger,
     private readonly revision: Revision,
-    private readonly reach: Reach,
+    private readonly reach: Reach & { generation?: number },
   ) {}
 
-  /** Fires what follows these runs, and looks again at joins that were waiting for other nodes. */
+  /** Fires what follows these runs, and looks again at what was waiting for other nodes. */
   async fire(finished: Finished[], waiting: JoinRow[]): Promise<void> {
-    const joins = new Map(waiting.map((join) => [`${join.task} ${join.scheduledAt}`, join]));
+    if (finished.length + waiting.length === 0) return;
+    const { tx, revision } = this;
+    const { generation = Number.POSITIVE_INFINITY } = this.reach;
+    const lagging = tx.shared && (await readFleet(tx)).generation > generation;
+    // A node that lags knows only the followers that have not changed since. It leaves the rest to another.
+    const known = (task: string): boolean =>
+      !lagging || (revision.tasks.has(task) && !this.#changedSince(task, generation));
+    const handedOver = waiting.filter(({ runId }) => runId !== null);
+    if (lagging) {
+      const rows = finished.map(({ run }) => joinRow("", run, generation));
+      await insertMany(tx, "joins", rows);
+    } else if (handedOver.length > 0) {
+      await this.#takeOver(await takeJoins(tx, handedOver));
+    }
+
+    for (const join of waiting) if (join.runId === null && known(join.task)) this.#joins.set(join.id, join);
     for (const outcome of finished) {
-      const { id, task: cause, scheduledAt } = outcome.run;
-      for (const task of followersOf(this.revision, cause)) {
-        for (const after of aftersOf(task).filter(({ tasks }) => tasks.includes(cause))) {
-          // These fire on each node by itself, so there are no other nodes to wait for.
-          const alone = after.tasks.length === 1 && ["watch", "startup", "service"].includes(outcome.run.trigger);
-          if (this.#isJoin(after) && !alone) joins.set(`${task.name} ${scheduledAt}`, { task: task.name, scheduledAt });
-          else this.#follow(task, after, [outcome], scheduledAt, id);
-        }
+      for (const task of followersOf(revision, outcome.run.task)) if (known(task.name)) this.#tell(task, outcome);
+    }
+    if (this.#joins.size > 0) await saveLedger(tx, this.ledger);
+    for (const join of this.#joins.values()) {
+      if (await this.#join(join)) await takeJoins(tx, [join]);
+      else await insertMany(tx, "joins", [join]);
+    }
+  }
+
+  #changedSince(task: string, generation: number): boolean {
+    return this.ledger.lanesOf(task).some((lane) => lane.generation > generation);
+  }
+
+  /** This takes two sweeps, since a follower's lanes are locked only once a row names it. */
+  async #takeOver(rows: JoinRow[]): Promise<void> {
+    const ids = rows.map(({ runId }) => runId as string);
+    const runs = new Map((await runStates(this.tx, ids)).map((run) => [run.id, run]));
+    const split: JoinRow[] = [];
+    for (const { task: name, runId, generation } of rows) {
+      const run = runs.get(runId as string);
+      if (!run) continue;
+      for (const task of followersOf(this.revision, run.task)) {
+        if (name === "") split.push(joinRow(task.name, run, generation));
+        if (name !== task.name || !this.#changedSince(name, generation as number)) continue;
+        const { output } = (await runPayloads(this.tx, [run.id])).get(run.id) ?? {};
+        this.#tell(task, { run, output: JSON.parse(output ?? "null") });
       }
     }
-    if (joins.size > 0) await saveLedger(this.tx, this.ledger);
-    for (const join of joins.values()) {
-      if (await this.#join(join)) await deleteJoin(this.tx, join);
-      else await insertMany(this.tx, "joins", [join]);
+    await insertMany(this.tx, "joins", split);
+  }
+
+  #tell(task: Task, outcome: Finished): void {
+    const { run } = outcome;
+    for (const after of aftersOf(task).filter(({ tasks }) => tasks.includes(run.task))) {
+      // These fire on each node by itself, so there are no other nodes to wait for.
+      const alone = after.tasks.length === 1 && ["watch", "startup", "service"].includes(run.trigger);
+      if (alone || !this.#isJoin(after)) {
+        this.#follow(task, after, [outcome], run.scheduledAt, run.id);
+      } else {
+        const join = joinRow(task.name, run);
+        this.#joins.set(join.id, join);
+      }
     }
   }
 
@@ -89,19 +141,19 @@ export class AfterTriggers {
     let settled = true;
     for (const after of task ? aftersOf(task).filter((trigger) => this.#isJoin(trigger)) : []) {
       const found: (Outcome | "waiting" | undefined)[] = [];
-      const byHand: string[] = [];
-      for (const cause of after.tasks) found.push(await this.#outcome(cause, scheduledAt, byHand));
+      const repeats: string[] = [];
+      for (const cause of after.tasks) found.push(await this.#outcome(cause, scheduledAt, repeats));
       settled &&= !found.includes("waiting");
       const outcomes = found.filter((outcome) => typeof outcome === "object");
-      // A node that catches up late must not fire the join again, but a run repeated by hand should.
-      const key = [...after.tasks, ...byHand].join();
+      // A node that catches up late must not fire the join again, but a backfill should.
+      const key = [...after.tasks, ...repeats].join();
       if (task && outcomes.length === found.length) this.#follow(task, after, outcomes, scheduledAt, key);
     }
     return settled;
   }
 
-  async #outcome(name: string, at: number, byHand: string[]): Promise<Outcome | "waiting" | undefined> {
-    const records = await runsAt(this.tx, [name], at);
+  async #outcome(name: string, at: number, repeats: string[]): Promise<Outcome | "waiting" | undefined> {
+    const records = await runsAt(this.tx, name, at);
     const real = records.filter(({ status }) => status !== "skipped" && status !== "missed");
     const latest = [...new Map(real.map((run) => [run.scope, run])).values()];
     const ended = latest.filter((run) => !run.open || (run.status !== "running" && run.readyAt === null));
@@ -117,7 +169,10 @@ export class AfterTriggers {
     }
     const run = ended.find(({ status }) => status !== "succeeded") ?? ended[0];
     if (!run) return undefined;
-    byHand.push(...ended.filter(({ trigger }) => trigger === "manual").map(({ id }) => id));
+    const repeated = new Set(real.filter((one) => !latest.includes(one)).map(({ scope }) => scope));
+    repeats.push(
+      ...ended.filter(({ trigger, scope }) => trigger === "manual" || repeated.has(scope)).map(({ id }) => id),
+    );
     const outputs = ended.map(({ scope, output }) => [scope, JSON.parse(output ?? "null")]);
     return { run, output: fanOut ? Object.fromEntries(outputs) : outputs[0]?.[1] };
   }
@@ -128,7 +183,7 @@ export class AfterTriggers {
     const output = outcomes.length > 1 ? Object.fromEntries(outcomes.map((one) => [one.run.task, one.output])) : single;
     const firing = { trigger: "after", scheduledAt, key: `after ${cause} ${after.if ?? ""}` };
     const lanes = this.ledger.lanesOf(task.name);
-    let barred = exception(task, scheduledAt);
+    let barred: string | undefined;
     try {
       const facts = {
         id: run.id,
@@ -141,7 +196,7 @@ export class AfterTriggers {
         status: run.status,
       };
       const scope = { task: { name: run.task }, run: facts, input: output, output, steps: {} };
-      if (after.if && !holds(after.if, scope)) barred ??= `the condition ${after.if} was false`;
+      if (after.if && !holds(after.if, scope)) barred = `the condition ${after.if} was false`;
     } catch (error) {
       // Treated as false, a condition that no longer fits the output would silence the task for ever.
       const result = { status: "failed" as const, reason: messageOf(error) };

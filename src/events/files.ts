@@ -1,12 +1,13 @@
 // `watch` triggers: offers each version of each file to its task until a run has dealt with it.
 import { resolve } from "node:path";
+import { delayAfter } from "../base/back-off.js";
 import { messageOf } from "../base/errors.js";
 import type { Log } from "../base/log.js";
 import { Loop } from "../base/loop.js";
 import { DAY, HOUR, SECOND } from "../base/time.js";
 import type { Task } from "../config/model.js";
+import { fireEvent } from "../runs/firings.js";
 import { openLedger, saveLedger } from "../runs/ledger-store.js";
-import { delayAfter } from "../runs/results.js";
 import { isFull } from "../runs/state.js";
 import { expireDeliveries, findDeliveries, saveDeliveries } from "../store/events.js";
 import { type Sql, transact } from "../store/store.js";
@@ -19,6 +20,7 @@ const BATCH = 500;
 
 interface Watch {
   lane: string;
+  task: Task;
   watcher: Promise<{ close(): Promise<void> }>;
   /** Path to version, for the files that no run has dealt with yet. */
   pending: Map<string, string>;
@@ -48,7 +50,8 @@ export class FileTriggers {
         if (event.kind !== "watch") continue;
         const pattern = resolve(dir, event.pattern);
         const key = deliveryId(lane, pattern);
-        if (!stale.delete(key)) this.#watches.set(key, this.#open(lane, pattern));
+        stale.delete(key);
+        this.#watches.set(key, Object.assign(this.#watches.get(key) ?? this.#open(lane, task, pattern), { task }));
       }
     }
     for (const key of stale) {
@@ -62,7 +65,7 @@ export class FileTriggers {
     await this.#loop.stop();
   }
 
-  #open(lane: string, pattern: string): Watch {
+  #open(lane: string, task: Task, pattern: string): Watch {
     const pending = new Map<string, string>();
     const gone = new Set<string>();
     const onFile = ({ path, version }: { path: string; version: string }): void => {
@@ -77,7 +80,7 @@ export class FileTriggers {
     };
     const { log } = this.options;
     const watcher = import("./watch.js").then(({ watchFiles }) => watchFiles(pattern, { onFile, onGone, log }));
-    return { lane, watcher, pending, gone };
+    return { lane, task, watcher, pending, gone };
   }
 
   async #pass(): Promise<number | undefined> {
@@ -120,7 +123,7 @@ export class FileTriggers {
           (!last || (last.finishedAt ?? 0) + delayAfter(last.offers, OFFER_AGAIN) <= ledger.now)
         ) {
           const firing = { trigger: "watch", scheduledAt: ledger.now, key: `watch ${path} ${version}` };
-          const run = ledger.add(lane, { ...firing, input: JSON.stringify(path) });
+          const run = fireEvent(ledger, lane, watch.task, { ...firing, input: JSON.stringify(path) });
           offered.push({ id, version, runId: run.id, offers: (last?.offers ?? 0) + 1, expiresAt: null });
         }
       }

@@ -5,7 +5,7 @@ import { hashText } from "../reconcile/placement.js";
 import { calendarAt } from "../triggers/calendar.js";
 import type { Schedule, Stretch } from "../triggers/model.js";
 import { firingsBetween, nextFiring, triggerAt } from "../triggers/schedule.js";
-import type { Firing, Lane, Ledger } from "./ledger.js";
+import type { Firing, Lane, Ledger, Run } from "./ledger.js";
 import { BACKLOG, FULL, hasEvent, isFull, isHolding, isPaused, isTimed, isWaiting, pauseReason } from "./state.js";
 
 /** Later than this, a firing counts as overdue even when it is the only one. */
@@ -47,7 +47,7 @@ export function settle(ledger: Ledger, lane: Lane, schedule: Schedule, reason: s
 }
 
 /** Why `except` rules out a scheduled time, if it does. */
-export function exception(task: Task, at: number): string | undefined {
+function exception(task: Task, at: number): string | undefined {
   const calendar = task.except.length > 0 ? calendarAt(task.except, task.schedule.timezone, at) : undefined;
   return calendar && `the date is in the calendar ${calendar}`;
 }
@@ -108,6 +108,9 @@ function dropStale(ledger: Ledger, lane: Lane, task: Task, before: number): void
 
 /** Records the lane's timed firings up to now. Returns when the next one is due on this node. */
 export function fireTimed(ledger: Ledger, lane: Lane, task: Task, node: string): number | undefined {
+  for (const run of task.enabled ? [] : lane.runs) {
+    if (isWaiting(run) && isTimed(run)) ledger.close(run, "skipped", "the task was disabled");
+  }
   if (!task.enabled || task.schedule.triggers.length === 0) return undefined;
   const { schedule } = task;
   const jitter = jitterOf(task, node);
@@ -137,6 +140,12 @@ export function fireTimed(ledger: Ledger, lane: Lane, task: Task, node: string):
   return next === undefined ? undefined : next + jitter;
 }
 
+/** Queues an event, unless `except` rules it out. Returns its record. */
+export function fireEvent(ledger: Ledger, lane: Lane, task: Task, firing: Firing): Run {
+  const barred = exception(task, firing.scheduledAt);
+  return barred ? ledger.writeOff(lane, "skipped", barred, firing) : ledger.add(lane, firing);
+}
+
 export function fireStartup(ledger: Ledger, lane: Lane, incarnation: string): void {
   const firing = { trigger: "startup", scheduledAt: ledger.now, key: `startup ${incarnation}` };
   if (isPaused(lane, ledger.now)) ledger.writeOff(lane, "skipped", pauseReason(lane), firing);
@@ -148,6 +157,6 @@ export function fireStartup(ledger: Ledger, lane: Lane, incarnation: string): vo
 
 export function fireDeploy(ledger: Ledger, lane: Lane, task: Task): void {
   if (lane.deployed >= lane.generation || !hasEvent(task, "deploy")) return;
-  ledger.add(lane, { trigger: "deploy", scheduledAt: lane.changedAt, key: `deploy ${lane.generation}` });
+  fireEvent(ledger, lane, task, { trigger: "deploy", scheduledAt: lane.changedAt, key: `deploy ${lane.generation}` });
   ledger.changeLane(lane, { deployed: lane.generation });
 }

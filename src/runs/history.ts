@@ -125,13 +125,12 @@ export class History {
 /** Leaves one record, with a count, for the old successes of each lane, trigger and UTC day. */
 export async function fold(tx: Sql, task: string, followed: boolean): Promise<void> {
   // A join may still need the success and its output.
-  const before = (followed ? await earliestUnfinished(tx) : null) ?? Number.POSITIVE_INFINITY;
+  const before = (followed ? await earliestUnfinished(tx) : null) ?? Number.MAX_SAFE_INTEGER;
   type Success = Awaited<ReturnType<typeof oldSuccesses>>[number];
   const firsts = new Map<string, Success>();
   const grown = new Set<Success>();
   const folded: string[] = [];
-  for (const run of await oldSuccesses(tx, task, UNFOLDED)) {
-    if (run.scheduledAt >= before) continue;
+  for (const run of await oldSuccesses(tx, task, UNFOLDED, before)) {
     const key = `${run.scope} ${run.trigger} ${Math.floor(run.scheduledAt / DAY)}`;
     const first = firsts.get(key);
     if (!first) {
@@ -143,17 +142,11 @@ export async function fold(tx: Sql, task: string, followed: boolean): Promise<vo
       first.lastScheduledAt ?? first.scheduledAt,
       run.lastScheduledAt ?? run.scheduledAt,
     );
-    first.scheduledAt = Math.min(first.scheduledAt, run.scheduledAt);
     grown.add(first);
     folded.push(run.id);
   }
   if (folded.length === 0) return;
-  const patches = [...grown].map(({ id, count, scheduledAt, lastScheduledAt }) => ({
-    id,
-    count,
-    scheduledAt,
-    lastScheduledAt,
-  }));
+  const patches = [...grown].map(({ id, count, lastScheduledAt }) => ({ id, count, lastScheduledAt }));
   await updateMany(tx, "runs", "id", patches);
   await deleteRuns(tx, folded);
 }

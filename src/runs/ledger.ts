@@ -130,7 +130,7 @@ export class Ledger {
     }
     const lastScheduledAt = count > 1 ? last : null;
     const closed = { open: 0, readyAt: null, finishedAt: this.now } as const;
-    const run = this.add(lane, { ...firing, ...closed, status, reason, count, lastScheduledAt });
+    const run = this.add(lane, { ...firing, ...closed, status, reason, count, lastScheduledAt, input: null });
     if (status === "skipped") this.changeLane(lane, { stretchId: run.id });
     return run;
   }

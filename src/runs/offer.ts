@@ -1,4 +1,5 @@
 import type { Task } from "../config/model.js";
+import { fireEvent } from "./firings.js";
 import type { Firing, Ledger, Run } from "./ledger.js";
 import { FULL, isFull } from "./state.js";
 
@@ -10,13 +11,12 @@ export interface Reach {
   expected(task: Task, scope: string): boolean;
 }
 
-/** Queues an event in each of a task's lanes, or records why it cannot wait there. Returns the runs that wait. */
+/** Fires an event in each of a task's lanes, or records why it cannot wait there. Returns those that it took. */
 export function offer(ledger: Ledger, task: Task, firing: Firing, reach: Reach): Run[] {
-  const { trigger, scheduledAt, key } = firing;
   return ledger.lanesOf(task.name).flatMap((lane) => {
     const reason = !reach.expected(task, lane.scope) ? "its node was down" : isFull(lane) ? FULL : undefined;
-    if (!reason) return ledger.add(lane, firing);
-    const record = ledger.writeOff(lane, "skipped", reason, { trigger, scheduledAt, key });
+    if (!reason) return fireEvent(ledger, lane, task, firing);
+    const record = ledger.writeOff(lane, "skipped", reason, firing);
     if (reason === FULL) ledger.signal("overrun", record, 1);
     return [];
   });

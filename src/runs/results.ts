@@ -1,7 +1,9 @@
 // What the end of an attempt means for its run and its lane.
+
 import type { AttemptResult, StepRecord } from "../attempt/model.js";
-import { DAY, MINUTE, SECOND } from "../base/time.js";
-import type { Retry, Task } from "../config/model.js";
+import { delayAfter } from "../base/back-off.js";
+import { MINUTE, SECOND } from "../base/time.js";
+import type { Task } from "../config/model.js";
 import type { AttemptRecord } from "../store/tables.js";
 import type { Lane, Ledger, Run } from "./ledger.js";
 import { isPaused, pauseReason } from "./state.js";
@@ -10,10 +12,7 @@ import { isPaused, pauseReason } from "./state.js";
 const STABLE = MINUTE;
 const SERVICE_RESTART = { delay: SECOND, backoff: 2, maxDelay: MINUTE };
 
-export function delayAfter(failures: number, retry: Omit<Retry, "attempts">): number {
-  const delay = retry.delay && retry.delay * retry.backoff ** (failures - 1);
-  return Math.round(Math.min(delay, retry.maxDelay ?? 3650 * DAY));
-}
+export { delayAfter };
 
 const json = (value: unknown): string | null => (value === undefined ? null : JSON.stringify(value));
 

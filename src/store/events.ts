@@ -39,12 +39,15 @@ export function waitingJoins(store: Sql): Promise<JoinRow[]> {
   return store.db.selectFrom("joins").selectAll().limit(1000).execute();
 }
 
-export async function deleteJoin(tx: Sql, join: JoinRow): Promise<void> {
-  await tx.db.deleteFrom("joins").where("task", "=", join.task).where("scheduledAt", "=", join.scheduledAt).execute();
+/** Deletes joins, and returns those that no other node had taken first. */
+export async function takeJoins(tx: Sql, joins: JoinRow[]): Promise<JoinRow[]> {
+  if (joins.length === 0) return [];
+  const ids = joins.map(({ id }) => id);
+  return tx.db.deleteFrom("joins").where(tx.dialect.oneOf("id", ids)).returningAll().execute();
 }
 
-/** Every record of these tasks for one scheduled time, oldest first. */
-export async function runsAt(tx: Sql, tasks: string[], scheduledAt: number) {
+/** Every record of a task for one scheduled time, oldest first. */
+export async function runsAt(tx: Sql, task: string, scheduledAt: number) {
   const runs = await tx.db
     .selectFrom("runs")
     .select([
@@ -61,7 +64,7 @@ export async function runsAt(tx: Sql, tasks: string[], scheduledAt: number) {
       "commit",
       "output",
     ])
-    .where(tx.dialect.oneOf("task", tasks))
+    .where("task", "=", task)
     .where("scheduledAt", "=", scheduledAt)
     .execute();
   return runs.sort((a, b) => a.seq - b.seq);

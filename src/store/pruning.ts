@@ -1,5 +1,6 @@
 // The queries that keep history bounded.
 import { sql } from "kysely";
+import { UNINDEXED_SEQ } from "./history.js";
 import { deleteLogsOf } from "./logs.js";
 import type { Sql } from "./store.js";
 
@@ -7,17 +8,22 @@ import type { Sql } from "./store.js";
 const nthNewest = (task: unknown, n: number) =>
   sql<number>`(select seq from runs as newer where newer.task = ${task} order by seq desc limit 1 offset ${n - 1})`;
 
-/** A task's successes that have at least `newer` records after them, oldest first. */
-export function oldSuccesses(tx: Sql, task: string, newer: number) {
-  return tx.db
+/**
+ * A task's successes for times before `before` that have at least `newer` records after them, oldest first.
+ * Of many it takes the latest, since the earliest are folded already.
+ */
+export async function oldSuccesses(tx: Sql, task: string, newer: number, before: number) {
+  const latest = await tx.db
     .selectFrom("runs")
     .select(["id", "scope", "trigger", "scheduledAt", "lastScheduledAt", "count"])
     .where("task", "=", task)
-    .where("seq", "<", nthNewest(task, newer))
+    .where("scheduledAt", "<", before)
+    .where(UNINDEXED_SEQ, "<", nthNewest(task, newer))
     .where("status", "=", "succeeded")
-    .orderBy("seq")
+    .orderBy("scheduledAt", "desc")
     .limit(2000)
     .execute();
+  return latest.reverse();
 }
 
 /** The next page of history, oldest first, with whether each record is among its task's `last` newest. */

@@ -186,10 +186,15 @@ export interface DeliveryRow {
   expiresAt: number | null;
 }
 
-/** An `after` trigger of `task` that waits for the other nodes of a fan-out. */
+/** An `after` trigger that waits: for the other nodes of a fan-out or, with `runId`, for a node that is up to date. */
 export interface JoinRow {
+  id: string;
+  /** The follower. Empty until a node that knows the followers has split the row into one for each. */
   task: string;
   scheduledAt: number;
+  /** A run that ended on a node that lagged, and the generation that the node was on. */
+  runId: string | null;
+  generation: number | null;
 }
 
 /** Something for the alerts to consider, stored in the transaction that made it true. */

@@ -55,7 +55,7 @@ export function runsOnNodes(store: Sql, nodes: string[]) {
     .select(["id", "task", "scope", "attempt", "runs.incarnation", "node", "runs.commit"])
     .select(sql<number | null>`case when ${abandoned(store)} then null else nodes."seenAt" end`.as("seenAt"))
     .where(IS_OPEN)
-    .where((eb) => eb("status", "=", "running").or("rollback", "=", "pending"))
+    .where((eb) => eb("status", "=", "running").or(eb("rollback", "=", "pending").and("status", "<>", "queued")))
     .where((eb) => eb.or([store.dialect.oneOf("node", nodes), eb("nodes.name", "is", null), abandoned(store)]))
     .execute();
 }

@@ -97,6 +97,17 @@ test("watch runs once for each version of a file, counts files already there, an
   await expect.poll(seen).toEqual(["old.csv 1", "new.csv 1", "new.csv 1", "old.csv 22"]);
 });
 
+test("a watched file waits out an excepted day", async () => {
+  const spool = tempDir({ "orders.csv": "1" });
+  const calendars = { closed: [{ from: "2020-01-01", to: "2200-01-01" }] };
+  const job = { triggers: [{ watch: `${spool}/*.csv` }], except: ["closed"], run: "true" };
+  const repo = makeRepo(taskFiles({ job }, { calendars }));
+  const agent = await startAgent(repo);
+  await expect.poll(() => agent.runs("job")).toMatchObject([{ status: "skipped", trigger: "watch" }]);
+  repo.commit(taskFiles({}, { calendars: { closed: ["2020-01-01"] } }));
+  await expect.poll(() => statuses(agent, "job")).toEqual(["skipped", "succeeded"]);
+});
+
 test("startup fires at each start, and deploy when a commit adds or changes the task", async () => {
   const { mark, marks } = evidence();
   const tasks = {

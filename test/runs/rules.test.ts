@@ -1,7 +1,9 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
+import { delayAfter } from "../../src/base/back-off.js";
 import { fireDeploy, fireStartup, fireTimed } from "../../src/runs/firings.js";
-import { conclude, cutOff, delayAfter, release, tendService } from "../../src/runs/results.js";
+import { offer } from "../../src/runs/offer.js";
+import { conclude, cutOff, release, tendService } from "../../src/runs/results.js";
 import { runsInTurn } from "../../src/runs/turns.js";
 import { laneOf, T0 } from "./lane.js";
 
@@ -161,6 +163,22 @@ describe("pauses and calendars", () => {
     for (const days of [1, 2]) fire(world, days * 86400);
     expect(world.summary()).toEqual(["skipped@86400", "queued@172800"]);
     expect(world.runs[0].reason).toContain("closed");
+  });
+
+  test("so is an event", async () => {
+    const world = await laneOf("triggers: [deploy]\nexcept: [closed]", "calendars: {closed: [2027-03-01]}");
+    fireDeploy(world.ledger, world.lane, world.task);
+    const hook = { trigger: "webhook", scheduledAt: T0, key: "1" };
+    expect(offer(world.ledger, world.task, hook, { expected: () => true })).toMatchObject([{ status: "skipped" }]);
+    expect(world.summary()).toEqual(["skipped@0", "skipped@0"]);
+  });
+
+  test("disabling a task ends its catch-up", async () => {
+    const world = await laneOf("triggers: [{every: 1h}]\ncatchUp: all");
+    step(world, 3 * 3600);
+    world.task = { ...world.task, enabled: false };
+    step(world, 3 * 3600 + 1);
+    expect(world.summary()).toEqual(["running@3600", "skipped@7200", "skipped@10800"]);
   });
 });
 

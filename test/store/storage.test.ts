@@ -6,6 +6,7 @@ import { adopt } from "../../src/cluster/adopt.js";
 import { claimName } from "../../src/cluster/join.js";
 import { fold } from "../../src/runs/history.js";
 import { openLedger, saveLedger } from "../../src/runs/ledger-store.js";
+import { release } from "../../src/runs/results.js";
 import { tick } from "../../src/scheduler/tick.js";
 import { insertMany, updateMany } from "../../src/store/batch.js";
 import { copyDatabase } from "../../src/store/copy.js";
@@ -58,9 +59,19 @@ const enrol = (store, name) =>
     console,
   );
 
-const ended = (run, status) => ({
+const SWEEP = { sweep: { expired: new Map(), holds: () => false } };
+
+/** Adds records to a task's lane, as an operator's run does. */
+const record = (store, task, firings) =>
+  transact(store, async (tx) => {
+    const ledger = await openLedger(tx, { tasks: [task] }, () => T0);
+    for (const firing of firings) ledger.add(ledger.lanes.get(`${task}/`), firing);
+    await saveLedger(tx, ledger);
+  });
+
+const ended = (run, status, output = undefined) => ({
   ...{ runId: run.id, lane: `${run.task}/`, attempt: run.attempt, incarnation: run.incarnation },
-  ...{ chunks: [], logSize: 0, ended: { result: { status }, at: T0 } },
+  ...{ chunks: [], logSize: 0, ended: { result: { status, output }, at: T0 } },
 });
 
 describe.each(["sqlite", "postgres"])("%s", (kind) => {
@@ -149,7 +160,7 @@ describe.each(["sqlite", "postgres"])("%s", (kind) => {
       "tasks.d/again.yaml": `${EVERY}retry: {attempts: 2, delay: 1ms}`,
     });
     const late = (await tickAt(1000)).claims.started.map((run) => ended(run, "succeeded"));
-    await tickAt(1100, { node: "b", sweep: { expired: new Map(), holds: () => false } });
+    await tickAt(1100, { node: "b", ...SWEEP });
     await tickAt(1200, { node: "b" });
     await tickAt(1300, { reports: late });
     const found = Object.fromEntries((await runs(store)).map((run) => [run.task, [run.status, run.node, run.attempt]]));
@@ -170,25 +181,62 @@ describe.each(["sqlite", "postgres"])("%s", (kind) => {
   test("old successes fold into counts, and failures stay", async () => {
     const store = await open(kind);
     await deploy(store, { "tasks.d/job.yaml": EVERY });
-    await transact(store, async (tx) => {
-      const ledger = await openLedger(tx, { tasks: ["job"] }, () => T0);
-      for (let n = 0; n < 1000; n++) {
-        const status = n % 100 === 7 ? "failed" : "succeeded";
-        ledger.add(ledger.lanes.get("job/"), {
-          trigger: "every",
-          scheduledAt: T0 + n * 1000,
-          key: "",
-          status,
-          open: 0,
-        });
-      }
-      await saveLedger(tx, ledger);
-      await fold(tx, "job", false);
-    });
+    const ending = (n) => ({ status: n % 100 === 7 ? "failed" : "succeeded", open: 0 });
+    const firing = (_, n) => ({ trigger: "every", scheduledAt: T0 + n * 1000, key: "", ...ending(n) });
+    await record(store, "job", Array.from({ length: 1000 }, firing));
+    await transact(store, (tx) => fold(tx, "job", false));
     const left = await runs(store);
     expect(left).toHaveLength(200 + 8 + 1);
     expect(left[0]).toMatchObject({ count: 792, scheduledAt: T0, lastScheduledAt: T0 + 799_000 });
     expect(left.filter(({ status }) => status === "failed")).toHaveLength(10);
+  });
+
+  test("folding goes on however many folded records a task has", async () => {
+    const store = await open(kind);
+    await deploy(store, { "tasks.d/job.yaml": EVERY });
+    const success = (scheduledAt) => ({ trigger: "every", scheduledAt, key: "", status: "succeeded", open: 0 });
+    const days = Array.from({ length: 2500 }, (_, n) => success(T0 - (2500 - n) * 86400_000));
+    await record(store, "job", [...days, ...Array.from({ length: 500 }, (_, n) => success(T0 + n * 1000))]);
+    await transact(store, (tx) => fold(tx, "job", false));
+    const left = await runs(store);
+    expect([left.length, left[2500].count]).toEqual([2500 + 1 + 200, 300]);
+  });
+
+  test("a backfill fires a join again, also when it reaches it through other tasks", async () => {
+    const store = await open(kind);
+    const after = (task) => `run: 'true'\ntriggers: [{after: {task: ${task}}}]`;
+    const tickAt = await deploy(store, {
+      "tasks.d/top.yaml": "run: 'true'",
+      "tasks.d/left.yaml": after("top"),
+      "tasks.d/right.yaml": after("top"),
+      "tasks.d/join.yaml": after("[left, right]"),
+    });
+    for (const key of ["first", "second"]) {
+      await record(store, "top", [{ trigger: "manual", scheduledAt: T0, key }]);
+      let reports = [];
+      do {
+        const { claims } = await tickAt(1000, { reports: reports.splice(0, 1) });
+        reports = [...reports, ...claims.started.map((run) => ended(run, "succeeded"))];
+      } while (reports.length > 0);
+    }
+    const joins = (await runs(store)).filter(({ task }) => task === "join");
+    expect(joins).toMatchObject([{ status: "succeeded" }, { status: "succeeded" }]);
+  });
+
+  test("a retry that an operator has released starts without a rollback beside it", async () => {
+    const store = await open(kind);
+    const group = "steps: [{name: one, run: 'true'}]\ntriggers: [deploy]\nretry: {attempts: 2, delay: 1ms}";
+    const tickAt = await deploy(store, { "tasks.d/job.yaml": group });
+    const [run] = (await tickAt(1000)).claims.started;
+    await tickAt(1100, { reports: [{ ...ended(run, ""), ended: undefined, steps: [{ status: "running" }] }] });
+    await tickAt(1200, { node: "b", ...SWEEP });
+    await transact(store, async (tx) => {
+      const ledger = await openLedger(tx, { tasks: ["job"] }, () => T0);
+      release(ledger, ledger.runs.get(run.id));
+      await saveLedger(tx, ledger);
+    });
+    const { claims, rollbacks } = await tickAt(1300, SWEEP);
+    expect([claims.started, rollbacks]).toMatchObject([[{ attempt: 2 }], []]);
   });
 
   test("a success that a join still waits on is not folded", async () => {
@@ -270,6 +318,26 @@ describe.each(["sqlite", "postgres"])("%s", (kind) => {
     await sql`insert into migrations values (99, 99)`.execute(store.db);
     await expect(migrate(store)).rejects.toThrow("Upgrade Rota");
   });
+});
+
+test("a run that ends on a node that lags is followed as the fleet's commit says", async () => {
+  const store = await open("postgres");
+  const after = (task) => `run: 'true'\ntriggers: [{after: {task: ${task}}}]`;
+  const same = { "tasks.d/job.yaml": EVERY, "tasks.d/too.yaml": EVERY, "tasks.d/same.yaml": after("job") };
+  const lagging = await deploy(store, { ...same, "tasks.d/dropped.yaml": after("job") });
+  const added = { "tasks.d/added.yaml": after("job"), "tasks.d/join.yaml": after("[job, too]") };
+  const current = await deploy(store, { ...same, ...added, "tasks.d/dropped.yaml": "run: 'true'" }, 2);
+  const reports = (await lagging(1000)).claims.started.map((run) => ended(run, "succeeded", run.task));
+  await lagging(1100, { reports });
+  const busy = { sweep: { expired: new Map(), holds: () => true } };
+  for (const at of [1200, 1300, 1400]) for (const tickAt of [lagging, current]) await tickAt(at, busy);
+  const followers = (await runs(store)).filter(({ trigger }) => trigger === "after");
+  expect(followers.map(({ task, scheduledAt, input }) => [task, scheduledAt - T0, JSON.parse(input)]).sort()).toEqual([
+    ["added", 1000, "job"],
+    ["join", 1000, { job: "job", too: "too" }],
+    ["same", 1000, "job"],
+  ]);
+  expect(await all(store, "joins")).toEqual([]);
 });
 
 test("a copy from SQLite holds the same rows, and goes on from there", async () => {
