@@ -82,7 +82,13 @@ export async function savePause(tx: Sql, pause: PauseRow): Promise<void> {
 }
 
 export async function deleteLanes(tx: Sql, ids: string[]): Promise<void> {
-  await tx.db.deleteFrom("lanes").where(tx.dialect.oneOf("id", ids)).execute();
+  const deleted = tx.db.deleteFrom("lanes").where(tx.dialect.oneOf("id", ids));
+  const lanes = await deleted.returning(["task", "scope", "backlog"]).execute();
+  // A catch-up is read through its lane, and a run that outlives the lane must still be seen to keep its place.
+  for (const { task, scope } of lanes.filter((lane) => lane.backlog)) {
+    const open = tx.db.updateTable("runs").set({ overdue: 0 }).where(IS_OPEN);
+    await open.where("task", "=", task).where("scope", "=", scope).execute();
+  }
 }
 
 /** The bulky columns, by run id. */

@@ -274,13 +274,14 @@ describe.each(["sqlite", "postgres"])("%s", (kind) => {
     }
   });
 
-  test("a run from before a change of placement keeps its place", async () => {
+  test.each(["last", "all"])("a run from before a change of placement keeps its place: catchUp %s", async (catchUp) => {
     const store = await open(kind);
     await enrol(store, "a");
-    const [old] = (await (await deploy(store, { "tasks.d/job.yaml": EVERY }))(1000)).claims.started;
-    const tickAt = await deploy(store, { "tasks.d/job.yaml": `${EVERY}placement: {nodes: all}` }, 2, 1500);
-    expect((await tickAt(2000)).claims.started).toEqual([]);
-    expect((await tickAt(2100, { reports: [ended(old, "succeeded")] })).claims.started).toMatchObject([{ scope: "a" }]);
+    const job = `${EVERY}catchUp: ${catchUp}\n`;
+    const [old] = (await (await deploy(store, { "tasks.d/job.yaml": job }))(3000)).claims.started;
+    const tickAt = await deploy(store, { "tasks.d/job.yaml": `${job}placement: {nodes: all}` }, 2, 3500);
+    expect((await tickAt(4000)).claims.started).toEqual([]);
+    expect((await tickAt(4100, { reports: [ended(old, "succeeded")] })).claims.started).toMatchObject([{ scope: "a" }]);
   });
 
   test("a service that no node may run any more is stopped", async () => {
