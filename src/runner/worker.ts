@@ -4,7 +4,7 @@ import { workerData } from "node:worker_threads";
 import { Caller } from "./caller.js";
 import { Capture } from "./capture.js";
 import { isTypeScript } from "./protocol.js";
-import type { ThreadSetup, ToThread } from "./thread-protocol.js";
+import { Cell, type ThreadSetup, type ToThread } from "./thread-protocol.js";
 import { typescriptLoader } from "./typescript.js";
 
 const setup: ThreadSetup = workerData.rota;
@@ -28,6 +28,11 @@ if (setup.plain) {
   setup.port.on("message", (message: ToThread) => {
     if (message.type === "offer") void caller.runOffer(JSON.parse(message.calls));
     else if (message.type === "abort") caller.abort(message.id);
-    else typescriptLoader(setup.cache);
+    else {
+      // So that a job which arrives meanwhile is not taken for a slow one.
+      Atomics.store(setup.cells, Cell.loading, 1);
+      typescriptLoader(setup.cache);
+      Atomics.store(setup.cells, Cell.loading, 0);
+    }
   });
 }

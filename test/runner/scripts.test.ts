@@ -165,11 +165,18 @@ test("warming starts a worker and transpiles, but runs nothing", async () => {
   const { runner, dir, workDir, finish } = await setUp({ "a.ts": source });
   const cached = () => readdirSync(join(workDir, "cache"), { recursive: true });
   await runner.warm([jobIn(dir, script("a.ts"))]);
-  expect(await runner.workers()).toHaveLength(1);
+  expect(await runner.workers()).toContainEqual(expect.objectContaining({ kind: "pool" }));
   await expect.poll(cached).toHaveLength(2);
   expect(existsSync(join(dir, "ran"))).toBe(false);
   expect((await finish(script("a.ts"))).output).toBe(1);
   expect(cached()).toHaveLength(2);
+});
+
+test("an idle host ends by itself, and the next job gets a new one", async () => {
+  const { finish } = await setUp();
+  const { output: pid } = await finish(inline("return process.pid"));
+  await expect.poll(() => isAlive(pid), { timeout: 90_000, interval: 500 }).toBe(false);
+  expect(await finish(inline("return 1"))).toMatchObject({ status: "succeeded", output: 1 });
 });
 
 test("TypeScript still loads once the cache of its version is gone", async () => {

@@ -17,9 +17,10 @@ async function restart(count) {
   const first = await agent(repo);
   await first.stop();
   const running = await agent(repo, { stateDir: first.stateDir });
-  await sleep(15_000);
-  const [before, began] = [processorTime(running.pid), performance.now()];
+  // By then the garbage of starting has been collected.
   await sleep(30_000);
+  const [before, began] = [processorTime(running.pid), performance.now()];
+  await sleep(60_000);
   const busy = (100 * (processorTime(running.pid) - before)) / (performance.now() - began);
   const result = { time: running.readyAfter, bytes: memory(running.pid), busy };
   await running.stop();
