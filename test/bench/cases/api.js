@@ -1,4 +1,5 @@
-// Every list and page, and every client command, with 10,000 tasks and a million runs.
+// Every list, page and action, and every client command, with 10,000 tasks and a million runs.
+import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import Database from "better-sqlite3";
 import { query } from "../../support/postgres.js";
@@ -12,25 +13,66 @@ const history = (now) => `
   select 'made-' || (1000000 + n), 'task-' || (n % 10000), '', 'cron', ${now} - (1000000 - n) * 360, 1, 0,
     case when n % 51 = 0 then 'failed' else 'succeeded' end, 0, 1, 'bench',
     ${now} - (1000000 - n) * 360, ${now} - (1000000 - n) * 360 + n % 300, 0
-  from made`;
+  from made;
+  update lanes set "lastSuccessAt" = ${now}`;
+
+const IN_BULK = "pragma journal_mode = memory; pragma cache_size = -500000";
+const API = "/api/v1";
+const SECRET = "bench";
 
 const pages = (n) => ({
-  overview: "/overview",
-  tasks: `/tasks?cursor=${n * 100}`,
-  "task search": `/tasks?search=${n}+export&state=scheduled`,
-  task: `/tasks/task-${n}`,
-  runs: "/runs",
-  "failed runs": "/runs?status=failed",
-  "a task's runs": `/runs?task=task-${n}`,
-  run: `/runs/made-${1_000_000 + n * 9973}`,
-  log: `/runs/made-${1_000_000 + n}/log`,
-  why: `/tasks/task-${n}/why`,
-  audit: `/audit?task=task-${n}`,
-  nodes: "/nodes",
-  timeline: "/timeline",
-  alerts: "/alerts",
-  status: "/status",
+  overview: `${API}/overview`,
+  tasks: `${API}/tasks?cursor=${n * 100}`,
+  "task search": `${API}/tasks?search=${n}+export&state=scheduled`,
+  task: `${API}/tasks/task-${n}`,
+  runs: `${API}/runs`,
+  "failed runs": `${API}/runs?status=failed`,
+  "succeeded runs": `${API}/runs?status=succeeded`,
+  "a task's runs": `${API}/runs?task=task-${n}`,
+  run: `${API}/runs/made-${1_000_000 + n * 9973}`,
+  log: `${API}/runs/made-${1_000_000 + n}/log`,
+  why: `${API}/tasks/task-${n}/why`,
+  "why at": `${API}/tasks/task-${n}/why?at=${new Date(Date.now() - n * 3_600_000).toISOString()}`,
+  audit: `${API}/audit`,
+  "a task's audit": `${API}/audit?task=task-${n}`,
+  ...Object.fromEntries(
+    ["nodes", "timeline", "alerts", "status", "workers", "session", "openapi.json"].map((name) => [
+      name,
+      `${API}/${name}`,
+    ]),
+  ),
+  metrics: "/metrics",
+  dashboard: "/",
 });
+
+const actions = (n) => ({
+  run: `${API}/tasks/task-${n}/run`,
+  pause: `${API}/tasks/task-${n}/pause`,
+  resume: `${API}/tasks/task-${n}/resume`,
+  webhook: "/hooks/hook-0",
+  "sign-in link": `${API}/session/link`,
+});
+
+async function timeToAnswer(send, path) {
+  const began = performance.now();
+  const response = await send(path);
+  await response.arrayBuffer();
+  if (!response.ok) throw new Error(`${path}: ${response.status}`);
+  return performance.now() - began;
+}
+
+/** Asks for each path in turn, 60 times over, and reports the slowest. */
+async function timeRoutes(row, what, paths, send) {
+  const taken = Object.fromEntries(Object.keys(paths(0)).map((name) => [name, []]));
+  for (let n = 0; n < 60; n++) {
+    for (const [name, path] of Object.entries(paths(n))) taken[name].push(await timeToAnswer(send, path));
+  }
+  const slowest = Object.entries(taken)
+    .map(([name, all]) => [name, percentile(all, 95)])
+    .sort((a, b) => b[1] - a[1]);
+  const shown = slowest.slice(0, 4).map(([name, p95]) => `${name} ${ms(p95)}`);
+  row(`${slowest.length} ${what}: the slowest at p95`, shown.join(", "), under(100, slowest[0][1]));
+}
 
 async function serve(kind, row) {
   const watch = stopwatch();
@@ -43,55 +85,45 @@ async function serve(kind, row) {
   const repo = repository({
     ...tasks(10_000, task),
     ...tasks(1, () => ({ triggers: [{ every: "1s" }], inline: watch.inline }), "tick"),
+    ...tasks(1, () => ({ triggers: [{ webhook: { secret: "hook" } }], run: "true" }), "hook"),
+    ...tasks(1, () => ({ run: "seq 500000" }), "loud"),
   });
   const args = await database(kind);
   const first = await agent(repo, { args });
   await first.stop();
-  if (kind === "SQLite") new Database(join(first.stateDir, "rota.db")).exec(history(Date.now())).close();
-  else await query(args[1], `${history(Date.now())}; analyze`);
-  const running = await agent(repo, { args, stateDir: first.stateDir });
+  const fill = history(Date.now());
+  if (kind === "SQLite") new Database(join(first.stateDir, "rota.db")).exec(`${IN_BULK}; ${fill}`).close();
+  else await query(args[1], `${fill}; analyze`);
+  const running = await agent(repo, { args, stateDir: first.stateDir, env: { ROTA_SECRET_HOOK: SECRET } });
   const settled = (await watch.delays(watch.starts().length + 5)).length;
   const calm = (await watch.delays(settled + 15)).slice(settled);
 
-  const taken = Object.fromEntries(Object.keys(pages(0)).map((name) => [name, []]));
-  for (let n = 0; n < 60; n++) {
-    for (const [name, path] of Object.entries(pages(n))) {
-      const began = performance.now();
-      const response = await running.request(`/api/v1${path}`);
-      await response.arrayBuffer();
-      if (!response.ok) throw new Error(`${path}: ${response.status}`);
-      taken[name].push(performance.now() - began);
-    }
-  }
+  row(`the first timeline, ${kind}`, ms(await timeToAnswer(running.request, pages(0).timeline)));
+  await timeRoutes(row, `lists and pages, ${kind}`, pages, running.request);
   const busy = percentile((await watch.delays(0)).slice(settled + calm.length), 99);
-  const slowest = Object.entries(taken)
-    .map(([name, all]) => [name, percentile(all, 95)])
-    .sort((a, b) => b[1] - a[1]);
-  const shown = slowest
-    .slice(0, 4)
-    .map(([name, p95]) => `${name} ${ms(p95)}`)
-    .join(", ");
-  row(`${slowest.length} lists and pages, ${kind}: the slowest at p95`, shown, under(100, slowest[0][1]));
   row("meanwhile: p99 start delay", ms(busy), {
     beside: `idle: ${ms(percentile(calm, 99))}`,
     ...under(percentile(calm, 99) + 50, busy),
   });
 
-  const commands = [
-    "status",
-    "runs",
-    "logs tick-0",
-    "why task-1",
-    "audit",
-    "nodes",
-    "alerts",
-    "pause task-2",
-    "run task-3 --wait",
-  ];
-  const times = [];
-  for (const line of commands)
-    times.push(`\`${line.split(" ")[0]}\` ${ms(await timeOf(running.cli(...line.split(" "))))}`);
-  row(`client commands, ${kind}`, times.join(", "), { beside: `\`node -e 0\`: ${ms(await timeOf(["-e", "0"]))}` });
+  const { url, node } = await running.get("/status");
+  await timeRoutes(row, `actions, ${kind}`, actions, (path) =>
+    path.startsWith(API)
+      ? running.request(path, { method: "POST" })
+      : fetch(url + path, { method: "POST", headers: { authorization: `Bearer ${SECRET}` } }),
+  );
+
+  const bareNode = { beside: `\`node -e 0\`: ${ms(await timeOf(["-e", "0"]))}` };
+  const timeCommands = async (what, lines) => {
+    const times = [];
+    for (const line of lines) times.push(`\`${line}\` ${ms(await timeOf(running.cli(...line.split(" "))))}`);
+    row(`${what}, ${kind}`, times.join(", "), bareNode);
+  };
+  await timeCommands("commands that read", ["runs", "logs tick-0", "why task-1", "audit", "nodes", "alerts"]);
+  await timeCommands("commands that act", ["pause task-2", "resume task-2", "run task-3 --wait", "sync", "dashboard"]);
+  execFileSync(process.execPath, running.cli("run", "loud-0", "--wait"), { stdio: "ignore" });
+  await timeCommands("commands that print much", ["status", "runs --limit 10000", "logs loud-0"]);
+  await timeCommands("draining", [`nodes drain ${node}`, `nodes undrain ${node}`]);
 }
 
 export const apiSqlite = ({ row }) => serve("SQLite", row);
