@@ -97,7 +97,7 @@ export class FleetNode implements Node {
       now,
       view,
       reach: engine.reach,
-      live: () => this.#live?.checkout,
+      live: () => this.#live && { ...this.#live.checkout, generation: this.#live.generation },
       wake: (lanes) => engine.scheduler.wake(lanes),
       refresh: () => heartbeat.beat(),
     });

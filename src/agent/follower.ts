@@ -2,6 +2,7 @@
 
 import type { SyncResult } from "../api/context.js";
 import type { Checkout } from "../attempt/model.js";
+import { delayAfter } from "../base/back-off.js";
 import { shortCommit } from "../base/commit.js";
 import { messageOf } from "../base/errors.js";
 import type { Log } from "../base/log.js";
@@ -12,6 +13,8 @@ import type { Rejection, Trouble } from "../cluster/model.js";
 import { diffTasks } from "../reconcile/diff.js";
 import type { Source } from "../source/model.js";
 import { type Builder, InvalidCommit } from "./builder.js";
+
+const BUILD_AGAIN = { delay: 2 * SECOND, backoff: 2, maxDelay: 5 * MINUTE };
 
 /** What a node does with the revisions that it follows. */
 export interface Role {
@@ -199,8 +202,7 @@ export class Follower {
       return await builder.build(commit, AbortSignal.any([overtaken.signal, this.#closing.signal]));
     } catch (error) {
       const count = (setback?.count ?? 0) + 1;
-      const wait =
-        error instanceof InvalidCommit ? Number.POSITIVE_INFINITY : Math.min(SECOND * 2 ** count, 5 * MINUTE);
+      const wait = error instanceof InvalidCommit ? Number.POSITIVE_INFINITY : delayAfter(count, BUILD_AGAIN);
       this.#setbacks.set(commit, { error, count, retryAt: monotonic() + wait });
       throw error;
     } finally {

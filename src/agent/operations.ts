@@ -30,7 +30,7 @@ export interface OperationsOptions {
   store: Sql;
   reach: Reach;
   now(): number;
-  live(): { revision: Revision; commit: string } | undefined;
+  live(): { revision: Revision; commit: string; generation: number } | undefined;
   view(): FleetView;
   wake(lanes: string[]): void;
   /** Reads the nodes again. An operator may name one that came up since the last heartbeat. */
@@ -117,7 +117,8 @@ export class FleetOperations implements Operations {
 
   async cancel(runId: string, actor: string): Promise<void> {
     const [found] = await runStates(this.options.store, [runId]);
-    const revision = this.options.live()?.revision;
+    const live = this.options.live();
+    const revision = live?.revision;
     if (!found) {
       const hint = revision?.tasks.has(runId) ? `: that is a task, and \`rota runs ${runId}\` lists its runs` : "";
       throw new NotFoundError(`there is no run ${runId}${hint}`);
@@ -130,8 +131,10 @@ export class FleetOperations implements Operations {
         ledger.change(run, { cancel: reason });
       } else if (run?.status === "queued") {
         ledger.close(run, "cancelled", reason);
-        if (revision)
-          await new AfterTriggers(tx, ledger, revision, this.options.reach).fire([{ run, output: null }], []);
+        if (live) {
+          const reach = { ...this.options.reach, generation: live.generation };
+          await new AfterTriggers(tx, ledger, live.revision, reach).fire([{ run, output: null }], []);
+        }
       } else if (run?.open && run.readyAt !== null) {
         ledger.change(run, { readyAt: null, cancel: reason });
       } else {

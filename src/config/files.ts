@@ -71,7 +71,7 @@ export class UsedFiles {
 }
 
 /** Completes a checked draft. `previous` is returned if its files are as they were. */
-export function finish({ task, uses }: Draft, files: Task["files"], previous: Task | undefined): Task {
+export function finish({ task, notify, uses }: Draft, files: Task["files"], previous: Task | undefined): Task {
   if (previous && JSON.stringify(previous.files) === JSON.stringify(files)) return previous;
   // Every check writes to the draft's script actions, and a revision in use must not change.
   const finished = {
@@ -79,7 +79,8 @@ export function finish({ task, uses }: Draft, files: Task["files"], previous: Ta
     files,
     steps: uses.some(({ script }) => script) ? structuredClone(task.steps) : task.steps,
   };
-  finished.hash = hashOf(finished);
+  // A new address for the fleet's alerts must not fire every `deploy` trigger and restart every service.
+  finished.hash = hashOf({ ...finished, notify });
   return finished;
 }
 

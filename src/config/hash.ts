@@ -16,7 +16,7 @@ function canonical(value: unknown): string {
  * Nodes on different releases compare these, and a change fires `deploy` and restarts services. So a key that is added
  * to Task must stay undefined in tasks that do not use it.
  */
-export function hashOf(task: Task): string {
+export function hashOf(task: Omit<Task, "notify"> & { notify?: object }): string {
   const meaning = canonical({ ...task, file: undefined, line: undefined, hash: undefined });
   return createHash("sha256").update(meaning).digest("hex").slice(0, 32);
 }

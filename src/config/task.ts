@@ -20,6 +20,8 @@ export interface TaskDocument {
 /** A task whose files are not looked at yet, so that it has no `hash`, no `files` and no `plain` scripts. */
 export interface Draft {
   task: Task;
+  /** Without what it takes from the fleet's. */
+  notify: Options["notify"];
   environments?: string[];
   follows: Triggers["follows"];
   uses: FileUse[];
@@ -123,5 +125,5 @@ export function readTask({ data, line, whole }: TaskDocument, context: Context, 
     service,
     notify: merge(settings.notify, options.notify as Task["notify"]),
   };
-  return { task, environments: options.environments, follows, uses: around.uses, report };
+  return { task, notify: options.notify, environments: options.environments, follows, uses: around.uses, report };
 }

@@ -59,19 +59,19 @@ function joinRow(task: string, { scheduledAt, id }: Run, generation: number | nu
 export class AfterTriggers {
   readonly #joins = new Map<string, JoinRow>();
 
-  /** `reach.generation` is that of `revision`. Without it, the revision is taken to be the fleet's. */
+  /** `reach.generation` is that of `revision`. */
   constructor(
     private readonly tx: Sql,
     private readonly ledger: Ledger,
     private readonly revision: Revision,
-    private readonly reach: Reach & { generation?: number },
+    private readonly reach: Reach & { generation: number },
   ) {}
 
   /** Fires what follows these runs, and looks again at what was waiting for other nodes. */
   async fire(finished: Finished[], waiting: JoinRow[]): Promise<void> {
     if (finished.length + waiting.length === 0) return;
     const { tx, revision } = this;
-    const { generation = Number.POSITIVE_INFINITY } = this.reach;
+    const { generation } = this.reach;
     const lagging = tx.shared && (await readFleet(tx)).generation > generation;
     // A node that lags knows only the followers that have not changed since. It leaves the rest to another.
     const known = (task: string): boolean =>

@@ -146,12 +146,12 @@ export function fireEvent(ledger: Ledger, lane: Lane, task: Task, firing: Firing
   return barred ? ledger.writeOff(lane, "skipped", barred, firing) : ledger.add(lane, firing);
 }
 
-export function fireStartup(ledger: Ledger, lane: Lane, incarnation: string): void {
+export function fireStartup(ledger: Ledger, lane: Lane, task: Task, incarnation: string): void {
   const firing = { trigger: "startup", scheduledAt: ledger.now, key: `startup ${incarnation}` };
   if (isPaused(lane, ledger.now)) ledger.writeOff(lane, "skipped", pauseReason(lane), firing);
   // A catch-up, or a start-up that never got its turn, is this start's run.
   else if (!lane.runs.some((run) => isWaiting(run) && (isTimed(run) || run.trigger === "startup"))) {
-    ledger.add(lane, firing);
+    fireEvent(ledger, lane, task, firing);
   }
 }
 

@@ -12,8 +12,6 @@ import { isPaused, pauseReason } from "./state.js";
 const STABLE = MINUTE;
 const SERVICE_RESTART = { delay: SECOND, backoff: 2, maxDelay: MINUTE };
 
-export { delayAfter };
-
 const json = (value: unknown): string | null => (value === undefined ? null : JSON.stringify(value));
 
 function succeed(ledger: Ledger, lane: Lane, run: Run, at: number): void {

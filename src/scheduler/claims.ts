@@ -68,7 +68,7 @@ export class Claims {
       dropStranded(ledger, lane, duty.liveNodes, duty.checkout.revision.settings.cluster.lease);
       const nextFiring = fireTimed(ledger, lane, task, self.node);
       if (startup) {
-        fireStartup(ledger, lane, self.incarnation);
+        fireStartup(ledger, lane, task, self.incarnation);
         this.startedUp.push(lane.id);
       }
       fireDeploy(ledger, lane, task);

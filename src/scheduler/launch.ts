@@ -1,5 +1,6 @@
 // Carries out what a tick has committed: starts attempts and rollbacks, and stops what was cancelled.
 import type { Attempt, Checkout } from "../attempt/model.js";
+import { delayAfter } from "../base/back-off.js";
 import { messageOf } from "../base/errors.js";
 import type { Log } from "../base/log.js";
 import { MINUTE, SECOND } from "../base/time.js";
@@ -7,7 +8,6 @@ import { monotonic } from "../base/timer.js";
 import { laneId } from "../reconcile/placement.js";
 import type { ActiveRuns } from "../runs/active.js";
 import type { Run } from "../runs/ledger.js";
-import { delayAfter } from "../runs/results.js";
 import { isTimed } from "../runs/state.js";
 import type { Duty } from "./claims.js";
 import type { Outcome } from "./tick.js";

@@ -86,7 +86,14 @@ test("the hash is the same in every release, and for a commit and its working tr
   const task = (await loadRevision(folderTree(repo.dir))).revision.tasks.get("job");
   expect(task.files).toEqual({ "a.sh": repo.git("rev-parse", "HEAD:a.sh") });
   expect(task.hash).toBe((await taskOf("", files)).hash);
-  expect(task.hash).toMatchInlineSnapshot(`"7008069b9874d6ab9f715acc3bcadcf6"`);
+  expect(task.hash).toMatchInlineSnapshot(`"3c79e541d9a8cc09de01d04d3829be51"`);
+});
+
+test("the fleet's notify reaches a task without changing it, and its own does change it", async () => {
+  const fleet = (name) => ({ "rota.yaml": `notify: { webhook: "https://example.com/${name}" }` });
+  const [before, after] = [await taskOf("run: a", fleet("old")), await taskOf("run: a", fleet("new"))];
+  expect(after).toMatchObject({ hash: before.hash, notify: { webhook: "https://example.com/new" } });
+  expect((await taskOf("run: a\nnotify: { afterFailures: 3 }", fleet("new"))).hash).not.toBe(after.hash);
 });
 
 test("a reload reads and rebuilds only what changed", async () => {

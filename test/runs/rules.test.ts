@@ -54,7 +54,7 @@ describe("catching up", () => {
   test("a start-up and a catch-up make one run", async () => {
     const world = await laneOf("triggers: [{every: 1h}, startup]");
     fire(world, 4000);
-    fireStartup(world.ledger, world.lane, "one");
+    fireStartup(world.ledger, world.lane, world.task, "one");
     expect(world.summary()).toEqual(["queued@3600"]);
   });
 });
@@ -170,7 +170,8 @@ describe("pauses and calendars", () => {
     fireDeploy(world.ledger, world.lane, world.task);
     const hook = { trigger: "webhook", scheduledAt: T0, key: "1" };
     expect(offer(world.ledger, world.task, hook, { expected: () => true })).toMatchObject([{ status: "skipped" }]);
-    expect(world.summary()).toEqual(["skipped@0", "skipped@0"]);
+    fireStartup(world.ledger, world.lane, world.task, "one");
+    expect(world.summary()).toEqual(["skipped@0", "skipped@0", "skipped@0"]);
   });
 
   test("disabling a task ends its catch-up", async () => {

@@ -6,7 +6,7 @@ import Database from "better-sqlite3";
 import { SMTPServer } from "smtp-server";
 import { freePort } from "../../support/network.js";
 import { query } from "../../support/postgres.js";
-import { mb, memory, ms, percentile, stopwatch, under } from "../measure.js";
+import { mb, median, memory, ms, percentile, stopwatch, under } from "../measure.js";
 import { agent, database, later, repository, tasks, until, waitFor } from "../rig.js";
 
 const p99Between = (watch, from, to) =>
@@ -33,9 +33,14 @@ async function sustain(kind, { row, minutes }) {
       ? statSync(join(running.stateDir, "rota.db")).size
       : Number((await query(args[1], "select pg_database_size(current_database()) as size"))[0].size);
   const samples = [];
-  for (const share of [0.5, 0.75, 1]) {
-    await until(start + share * minutes * 60_000 - 500);
-    samples.push({ bytes: memory(running.pid, "VmRSS"), stored: await stored() });
+  for (const tenth of [5, 8, 10]) {
+    // Memory rises and falls with the garbage collector, so each figure is the median over a tenth of the run.
+    const sizes = [];
+    for (let left = 10; left >= 0; left--) {
+      await until(start + (tenth - left / 10) * minutes * 6000 - 500);
+      sizes.push(memory(running.pid, "VmRSS"));
+    }
+    samples.push({ bytes: median(sizes), stored: await stored() });
   }
   await sleep(3000);
   const delays = watch.starts().map(({ delay }) => delay);
@@ -44,7 +49,7 @@ async function sustain(kind, { row, minutes }) {
   const level = (key) => samples[2][key] < 1.15 * samples[1][key];
   row(`1,000 firings a second for ${minutes} minutes, ${kind}: p99`, ms(p99), under(250, p99));
   row("the same: skipped or missed", lost, { target: "0", met: lost === 0 });
-  row("the same: memory at half time, three quarters and the end", trend("bytes"), {
+  row("the same: memory at half time, four fifths and the end", trend("bytes"), {
     target: "flat",
     met: level("bytes"),
   });
