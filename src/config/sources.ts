@@ -48,10 +48,14 @@ export async function eachFile(
   pace: Pace,
   use: (file: TreeFile, bytes?: Uint8Array) => void,
 ): Promise<void> {
+  const read = (start: number) => tree.read(files.slice(start, start + BATCH).filter(isReadable));
+  let ahead: Promise<Uint8Array[]> | undefined;
   for (let start = 0; start < files.length; start += BATCH) {
-    const batch = files.slice(start, start + BATCH);
-    const contents = (await tree.read(batch.filter(isReadable))).values();
-    for (const file of batch) {
+    const contents = (await (ahead ?? read(start))).values();
+    // Git reads the next batch while this one is parsed. If it fails, that is thrown where the batch is awaited.
+    ahead = start + BATCH < files.length ? read(start + BATCH) : undefined;
+    ahead?.catch(() => {});
+    for (const file of files.slice(start, start + BATCH)) {
       use(file, isReadable(file) ? contents.next().value : undefined);
       if (pace.due) await pace.rest();
     }

@@ -157,8 +157,12 @@ export class Clone {
       ["gc.packRefs", "false"],
       ["pack.threads", "1"],
     ];
-    await this.git(["gc", "--auto", "--quiet"], { config, guarded: true }).catch((error) => {
+    try {
+      await this.git(["gc", "--auto", "--quiet"], { config, guarded: true });
+      // With it, the history of one file is found without opening every commit.
+      await this.git(["commit-graph", "write", "--reachable", "--changed-paths", "--split"], { guarded: true });
+    } catch (error) {
       if (error instanceof GitFailure) this.log.warn("Could not compact the clone", { reason: messageOf(error) });
-    });
+    }
   }
 }

@@ -128,6 +128,13 @@ export async function openGitSource(options: GitSourceOptions): Promise<Source> 
     });
   };
 
+  // Listing a commit takes as long as it has files, and people look at one task after another.
+  let shown: { commit: string; tree: Tree } | undefined;
+  async function read(commit: string, file: string): Promise<string | undefined> {
+    if (shown?.commit !== commit) shown = { commit, tree: await tree(commit) };
+    return readText(shown.tree, file);
+  }
+
   return {
     origin: async () => (branch ? { repo: address.identity, branch, path } : undefined),
     fetch,
@@ -141,7 +148,7 @@ export async function openGitSource(options: GitSourceOptions): Promise<Source> 
     describe: (commit) => told(commit, () => history.describe(commit)),
     lastChange: (commit, paths) => told(commit, () => history.lastChange(commit, paths)),
     history: async (commit, task, limit) => (await told(commit, () => history.changes(commit, task, limit))) ?? [],
-    read: (commit, file) => told(commit, async () => readText(await tree(commit), file)),
+    read: (commit, file) => told(commit, () => read(commit, file)),
     webUrl: (file, line) => branch && editUrl(address, branch, posix.join(path, file), line),
     onChange() {},
     async close() {
