@@ -32,8 +32,10 @@ export function readRun(command: string | string[], options: Surroundings["optio
   if (/\$\{\{/.test(`${command}`)) {
     report.error("${{ }} is not allowed in a command, where outside text could run as code: set a variable under env");
   }
-  if (Array.isArray(command) && /^(-|$)|^\S+ -/.test(`${command[0]}`)) {
-    report.error("YAML reads this as a list, whose first entry must be a program alone: put a shell line in quotes");
+  if (Array.isArray(command) && /^(-|$)|^\S+ -|^[^/\s]+\s/.test(`${command[0]}`)) {
+    report.error(
+      "YAML reads this as a list, whose first entry must be a program alone: put a shell line in quotes, or several under run: |",
+    );
   }
   return { kind: "run", command, shell: options.shell ?? DEFAULT_SHELL, okExitCodes: options.okExitCodes ?? [0] };
 }
@@ -48,9 +50,23 @@ function programOf(command: string | string[], cwd = "."): string | undefined {
   return path.includes("node_modules/") ? undefined : path;
 }
 
+/** `with` and `body` are the user's own data, so `{ secret: NAME }` in them is passed on as it is. */
+function warnOfSecrets(data: unknown, place: "env" | "headers", report: Report): void {
+  if (typeof data !== "object" || !data) return;
+  if (Object.keys(data).join() === "secret") report.warn(`a secret is not looked up here: put it under ${place}`);
+  for (const [key, item] of Object.entries(data)) {
+    warnOfSecrets(item, place, report.at(Array.isArray(data) ? Number(key) : key));
+  }
+}
+
+function checkWith(data: unknown, steps: string[], report: Report): void {
+  checkTemplates(data, steps, report);
+  warnOfSecrets(data, "env", report);
+}
+
 function readScript(script: NonNullable<Typed["script"]>, around: Surroundings, report: Report): ScriptAction {
   const typed: Exclude<typeof script, string> = typeof script === "string" ? { file: script } : script;
-  checkTemplates(typed.with, around.steps, report.at("with"));
+  checkWith(typed.with, around.steps, report.at("with"));
   const memory = report.parse("memory", typed.memory, parseSize);
   if (memory !== undefined && memory < 16 * 2 ** 20) report.at("memory").error("memory must be 16MB or more");
   const action: ScriptAction = {
@@ -72,7 +88,7 @@ const AsyncFunction = (async () => {}).constructor;
 
 function readInline(inline: NonNullable<Typed["inline"]>, steps: string[], report: Report): InlineAction {
   const typed: Exclude<typeof inline, string> = typeof inline === "string" ? { code: inline } : inline;
-  checkTemplates(typed.with, steps, report.at("with"));
+  checkWith(typed.with, steps, report.at("with"));
   try {
     // This compiles the code and does not call it.
     AsyncFunction("ctx", typed.code);
@@ -86,6 +102,7 @@ function readHttp(http: NonNullable<Typed["http"]>, steps: string[], report: Rep
   const typed: Exclude<typeof http, string> = typeof http === "string" ? { url: http } : http;
   const { url, headers = {}, expect = [], method = typed.body === undefined ? "GET" : "POST" } = typed;
   checkTemplates(http, steps, report);
+  warnOfSecrets(typed.body, "headers", report.at("body"));
   if (typeof url === "string" && !/^(https?:\/\/.*)?\$\{\{/i.test(url)) checkUrl(url, report.at("url"));
   if (typed.body !== undefined && (method === "GET" || method === "HEAD")) {
     report.at("method").error(`a ${method} request has no body: use POST, or remove body`);

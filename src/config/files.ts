@@ -79,8 +79,7 @@ export function finish({ task, notify, uses }: Draft, files: Task["files"], prev
     files,
     steps: uses.some(({ script }) => script) ? structuredClone(task.steps) : task.steps,
   };
-  // A new address for the fleet's alerts must not fire every `deploy` trigger and restart every service.
-  finished.hash = hashOf({ ...finished, notify });
+  finished.hash = hashOf(finished, notify);
   return finished;
 }
 

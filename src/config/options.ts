@@ -3,6 +3,7 @@ import { UsageError } from "../base/errors.js";
 import { Memo } from "../base/memo.js";
 import { SECOND } from "../base/time.js";
 import { zoneNamed } from "../triggers/offsets.js";
+import { checkTemplates } from "./check-expression.js";
 import type { Notify, Value } from "./model.js";
 import { type Report, suggest } from "./report.js";
 import type { TaskFile } from "./task.generated.js";
@@ -65,6 +66,17 @@ export function checkUrl(url: Value | undefined, report: Report): void {
 
 export function checkMail(addresses: string[] | undefined, declared: Declared, report: Report): void {
   if (addresses?.length && declared.lacksSmtp) report.error("mail needs a server: add smtp to rota.yaml");
+}
+
+export function checkEnv(env: TaskFile["env"], steps: string[], report: Report): void {
+  checkTemplates(env, steps, report);
+  for (const [name, value] of Object.entries(env ?? {})) {
+    if (typeof value === "string" && value.match(/(?<=\$\{?)\w+/g)?.includes(name)) {
+      report
+        .at(name)
+        .warn(`$${name} stays as typed, since no shell reads env: write the whole value, or export it in run`);
+    }
+  }
 }
 
 export function checkShell(shell: string[] | undefined, report: Report): void {

@@ -3,10 +3,18 @@ import { MINUTE, SECOND } from "../base/time.js";
 import type { Calendar } from "../triggers/model.js";
 import { parseMoment, parseTimeOfDay } from "../triggers/moment.js";
 import { readRun } from "./actions.js";
-import { checkTemplates } from "./check-expression.js";
 import { DEFAULT_SETTINGS } from "./defaults.js";
 import type { Notify, Settings, Smtp } from "./model.js";
-import { checkMail, checkUrl, type Declared, merge, type Options, readNotify, readOptions } from "./options.js";
+import {
+  checkEnv,
+  checkMail,
+  checkUrl,
+  type Declared,
+  merge,
+  type Options,
+  readNotify,
+  readOptions,
+} from "./options.js";
 import { type Finding, type Path, Report } from "./report.js";
 import type { SettingsFile } from "./settings.generated.js";
 import { durationOfAtLeast, parseSize } from "./units.js";
@@ -96,7 +104,7 @@ function read(typed: SettingsFile, whole: boolean, report: Report): Context {
     lacksSmtp: whole && !typed.smtp,
   };
   const defaults = readOptions(typed.defaults ?? {}, declared, report.at("defaults"));
-  checkTemplates(defaults.env, [], report.at("defaults", "env"));
+  checkEnv(defaults.env, [], report.at("defaults", "env"));
   const timezone = defaults.timezone ?? "UTC";
   const notify = merge(DEFAULT_SETTINGS.notify, readNotify(typed.notify, declared, report.at("notify")) as Notify);
   const readDigest = ({ at = "07:00", email }: NonNullable<SettingsFile["digest"]>): Settings["digest"] => {

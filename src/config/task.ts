@@ -1,9 +1,9 @@
 import { posix } from "node:path";
 import { MINUTE, SECOND } from "../base/time.js";
 import { ACTIONS, type FileUse, readAction, type Surroundings } from "./actions.js";
-import { checkTemplates, readCondition } from "./check-expression.js";
+import { readCondition } from "./check-expression.js";
 import type { Action, Step, Task } from "./model.js";
-import { checkShell, merge, type Options, parseTimeout, readOptions } from "./options.js";
+import { checkEnv, checkShell, merge, type Options, parseTimeout, readOptions } from "./options.js";
 import type { Report } from "./report.js";
 import type { Context } from "./settings.js";
 import { shape, type TaskFile } from "./task.generated.js";
@@ -37,6 +37,12 @@ const defaultLimit = ({ kind }: Action) => (kind === "http" || kind === "mail" ?
 
 export const nameOfFile = (file: string): string => posix.basename(file).replace(/\.ya?ml$/i, "");
 
+/** A timeout would end a service, and it would never leave a queue. The others do nothing but change its hash. */
+function forService(defaults: Options): Options {
+  const { timeout, queue, except, jitter, retry, overlap, catchUp, catchUpWithin, ...inherited } = defaults;
+  return inherited;
+}
+
 function stepOf(name: string, action: Action, { env = {}, cwd, user }: Options, timeout?: number): Step {
   return { name, action, continueOnError: false, rollbackPartial: false, env, cwd, user, timeout };
 }
@@ -53,7 +59,7 @@ function readSteps(typed: NonNullable<TaskFile["steps"]>, task: Options, around:
     if (names.indexOf(name) < place) report.at("name").error(`two steps are named "${name}": rename one`);
     if (phase) report.at("phase").refer("phase", phase, phases, "under phases in rota.yaml");
     checkShell(shell, report.at("shell"));
-    checkTemplates(env, earlier, report.at("env"));
+    checkEnv(env, earlier, report.at("env"));
     const options = merge(task, { env, cwd, user, shell, okExitCodes });
     const action = readAction(step, { ...around, options, steps: earlier }, report);
     const rollback =
@@ -75,11 +81,11 @@ export function readTask({ data, line, whole }: TaskDocument, context: Context, 
     report.error(`"${name}" cannot name a task: rename the file or set name; ${NAME_RULE.patternErrorMessage}`);
   }
   const own = readOptions(data, declared, report);
-  const options = merge<Options>(defaults, own);
-  const { timezone = "UTC", service = false, placement = {} as NonNullable<Options["placement"]>, retry } = options;
-  const timeout = service ? own.timeout : options.timeout;
+  const options = merge<Options>((own.service ?? defaults.service) ? forService(defaults) : defaults, own);
+  const { timezone = "UTC", service = false, placement = {} as NonNullable<Options["placement"]> } = options;
+  const { timeout, retry } = options;
   const { timed, events, follows } = readTriggers(data.triggers, timezone, report.at("triggers"));
-  checkTemplates(data.env, data.steps?.map((step) => step.name) ?? [], report.at("env"));
+  checkEnv(data.env, data.steps?.map((step) => step.name) ?? [], report.at("env"));
 
   const around: Surroundings = { declared, options, steps: [], uses: [] };
   const action = readAction(data, around, report);

@@ -11,6 +11,11 @@ test.each([
   ["run: [ -f x ] && y", /:1:\d+: .*write run: "\[ -f x \] && y"/],
   ["run: [ -f x ]", /:1:1: .*in quotes/],
   ["tags: a\nrun: echo a: b", /:2:\d+: .*write run: "echo a: b"/],
+  ["run:\n  - npm ci\n  - npm test", /:1:1: .*program alone.*run: \|/],
+  ["run: x\nenv:\n  PATH: /opt/bin:$PATH", /:3:9: warning: \$PATH stays as typed/],
+  ["steps:\n  - { name: a, run: x, env: { LIB: '${LIB}:a' } }", /warning: \$LIB stays as typed/],
+  ["inline: { code: return, with: { db: { key: { secret: k } } } }", /:1:39: warning: .*not looked up.*env/],
+  ["http: { url: https://example.com, body: { key: { secret: k } } }", /warning: .*not looked up.*headers/],
   ["run: ! grep x y", /:1:\d+: .*write run: "! grep x y"/],
   ["run: echo build #12", /:1:6: warning: YAML cuts the command at #/],
   [withTrigger("once: 03/04/2027"), /:3:11: .*no certain order.*2027-03-01/],
@@ -90,8 +95,29 @@ test.each([
   [withTrigger("once: 2027-03-01T09:00"), withTrigger("once: 2027-03-01 09:00:00")],
   [withTrigger("every: 10m"), "run: x\ntriggers: { every: 10 min }"],
   [withTrigger("every: 2h"), withTrigger("every: 2 hours")],
+  ["run: x", "run: |\n  x\n"],
+  ["inline: return", "inline: |\n  return\n"],
+  ["run: x", "run: x\ncwd: ./\nnotify: {}"],
+  ["run: x\ncwd: a/b", "run: x\ncwd: ./a/b/"],
+  ["run: [x]", "run: [x]\nshell: [sh, -c]"],
+  ["run: x\ntags: [a, b]\nokExitCodes: [0, 1]", "run: x\ntags: [b, a, b]\nokExitCodes: [1, 0]"],
+  ["run: x\nplacement: { labels: { zone: [a, b] } }", "run: x\nplacement: { labels: { zone: [b, a] } }"],
+  ["run: x\ntriggers: [startup, deploy]", "run: x\ntriggers: [deploy, startup]"],
+  ["http: { url: 'http://h', expect: [200, 204] }", "http: { url: 'http://h', expect: [204, 200] }"],
 ])("%j means the same as %j", async (clean, typed) => {
   expect((await taskOf(typed)).hash).toBe((await taskOf(clean)).hash);
+});
+
+test.each([
+  ["run: [x, a, b]", "run: [x, b, a]"],
+  ["run: [x, a]", "run: [x, 'a ']"],
+  ["run: x\nshell: [sh, -e, -c]", "run: x\nshell: [sh, -c, -e]"],
+  ["run: x\ncwd: a", "run: x\ncwd: /a"],
+  ["inline: { code: return, with: { tags: [a, b] } }", "inline: { code: return, with: { tags: [b, a] } }"],
+  ["steps: [{ name: a, run: x }, { name: b, run: x }]", "steps: [{ name: b, run: x }, { name: a, run: x }]"],
+  ["steps: [{ name: a, run: x, rollback: { run: y } }]", "steps: [{ name: a, run: x, rollback: { run: z } }]"],
+])("%j does not mean the same as %j", async (one, other) => {
+  expect((await taskOf(one)).hash).not.toBe((await taskOf(other)).hash);
 });
 
 test(".yml counts; comments alone, hidden files and other files do not", async () => {
@@ -137,6 +163,13 @@ digest: { at: 7:00, email: a@example.com }
 remotes: { r: { url: "https://example.com", token: { secret: t } } }
 environments: { test: { history: { keep: 1d }, queues: { q: { concurrency: 1 } } } }
 `;
+
+test("a group that uses many keys has the same hash in every release", async () => {
+  const others = { "tasks.d/other.yaml": "run: x", "rota.yaml": SETTINGS, "a.js": "" };
+  expect((await taskOf(TASK, others, { environment: "test" })).hash).toMatchInlineSnapshot(
+    `"011ede3fe52b77689d37bd38d1f15da7"`,
+  );
+});
 
 test("damaged files give problems or a revision, never a throw", async () => {
   const junk = fc.constantFrom(

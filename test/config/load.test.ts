@@ -86,7 +86,7 @@ test("the hash is the same in every release, and for a commit and its working tr
   const task = (await loadRevision(folderTree(repo.dir))).revision.tasks.get("job");
   expect(task.files).toEqual({ "a.sh": repo.git("rev-parse", "HEAD:a.sh") });
   expect(task.hash).toBe((await taskOf("", files)).hash);
-  expect(task.hash).toMatchInlineSnapshot(`"3c79e541d9a8cc09de01d04d3829be51"`);
+  expect(task.hash).toMatchInlineSnapshot(`"90e1314dc7457ee476f10274cd00d8c1"`);
 });
 
 test("the fleet's notify reaches a task without changing it, and its own does change it", async () => {
@@ -94,6 +94,25 @@ test("the fleet's notify reaches a task without changing it, and its own does ch
   const [before, after] = [await taskOf("run: a", fleet("old")), await taskOf("run: a", fleet("new"))];
   expect(after).toMatchObject({ hash: before.hash, notify: { webhook: "https://example.com/new" } });
   expect((await taskOf("run: a\nnotify: { afterFailures: 3 }", fleet("new"))).hash).not.toBe(after.hash);
+});
+
+test("a calendar's days change a task, and their order does not", async () => {
+  const hashWith = async (calendars) =>
+    (await taskOf("run: x\nexcept: [a, b]", { "rota.yaml": `calendars: { ${calendars} }` })).hash;
+  const hash = await hashWith("a: [2027-01-01, 2027-05-01], b: 2027-12-25");
+  expect(await hashWith("b: 2027-12-25, a: [2027-05-01, 2027-01-01]")).toBe(hash);
+  expect(await hashWith("a: [2027-01-01], b: 2027-12-25")).not.toBe(hash);
+});
+
+test("defaults for runs that end neither reach a service nor restart it", async () => {
+  const settings = `queues: { q: { concurrency: 1 } }
+calendars: { off: 2027-12-25 }
+defaults:
+  { queue: q, timeout: 1h, except: off, jitter: 1m, retry: { attempts: 3 }, overlap: skip, catchUp: all, catchUpWithin: 1h }`;
+  const service = "run: x\nservice: true";
+  expect(await taskOf(service, { "rota.yaml": settings })).toEqual(await taskOf(service));
+  expect(await taskOf(`${service}\nqueue: q`, { "rota.yaml": settings })).toMatchObject({ queue: "q" });
+  expect(await taskOf(service, { "rota.yaml": "defaults: { grace: 1s }" })).toMatchObject({ grace: 1000 });
 });
 
 test("a reload reads and rebuilds only what changed", async () => {
