@@ -7,6 +7,7 @@ import {
   mkdtempSync,
   readdirSync,
   readlinkSync,
+  renameSync,
   rmSync,
   statSync,
   symlinkSync,
@@ -82,4 +83,16 @@ export async function removeFolder(path: string): Promise<void> {
     if (target) await rm(target, { recursive: true, force: true });
     await rm(path, { recursive: true, force: true });
   }
+}
+
+/** Like `removeFolder`, but the path is free at once, for a retry that starts while the files are still going. */
+export function discardFolder(path: string): Promise<void> {
+  const aside = `${path}.${process.hrtime.bigint()}`;
+  try {
+    renameSync(path, aside);
+  } catch {
+    // It was never made, or the disk is full.
+    return removeFolder(path);
+  }
+  return removeFolder(aside);
 }

@@ -84,7 +84,10 @@ function unfinishedAt(text: string, form: string): number {
 function formsOf(secret: string): string[] {
   const lines = secret.split(/[\r\n]+/).map((line) => line.trim());
   const pieces = [...lines, ...base64Forms(secret)].filter((piece) => piece.length >= SHORTEST_PIECE);
-  return [...pieces, ...[secret, secret.trim()].flatMap((text) => [text, ...jsonForms(text), ...urlForms(text)])];
+  return [
+    ...pieces,
+    ...[secret, secret.trim()].flatMap((text) => [text, ...jsonForms(text), ...quotedForms(text), ...urlForms(text)]),
+  ];
 }
 
 /** As JavaScript, Python, PHP and Go write it, and as JSON inside JSON. */
@@ -94,6 +97,11 @@ function jsonForms(text: string): string[] {
   const plain = quote(text);
   const ascii = plain.replace(/[\u0080-\uffff]/g, unicode);
   return [plain, ascii, ascii.replaceAll("/", "\\/"), plain.replace(/[<>&]/g, unicode), quote(plain)];
+}
+
+/** As `set -x` shows it, and as `console.log` and Python show text inside an object. */
+function quotedForms(text: string): string[] {
+  return [text.replaceAll("'", "'\\''"), text.replace(/\\/g, "\\$&"), text.replace(/[\\']/g, "\\$&")];
 }
 
 function urlForms(text: string): string[] {

@@ -5,7 +5,7 @@ import { messageOf } from "../base/errors.js";
 import type { Log } from "../base/log.js";
 import { DAY } from "../base/time.js";
 import { type OutputSink, observeOutput } from "./checkpoints.js";
-import { fileName, type Layout, layoutOf, removeFolder } from "./folders.js";
+import { discardFolder, fileName, type Layout, layoutOf, removeFolder } from "./folders.js";
 import { Masker } from "./mask.js";
 import type { Job, JobObserver, JobPlace, JobResult, Lease, Runner, RunningJob, WorkerInfo } from "./model.js";
 import {
@@ -216,7 +216,7 @@ class ProcessRunner implements Runner {
 
   #removeScratch(name: string): void {
     this.#inherited.delete(name);
-    if (this.#scratch.delete(name)) this.#chore(removeFolder(join(this.#layout.scratch, name)));
+    if (this.#scratch.delete(name)) this.#chore(discardFolder(join(this.#layout.scratch, name)));
   }
 
   #removeStaleScratch(): void {

@@ -80,6 +80,16 @@ test("scratch is shared by a run, outlives the runner, and goes on release or wh
   await expect.poll(() => readdirSync(join(workDir, "scratch"))).toEqual([]);
 });
 
+test("a retry that starts at once gets an empty scratch folder, and keeps it", async () => {
+  const { finish, runner, workDir } = await setUp();
+  const facts = { runId: "r" };
+  await finish(run('cd "$ROTA_TMP"; seq 3000 | xargs touch'), { facts });
+  runner.release("r");
+  expect(await finish(run('ls "$ROTA_TMP"; echo kept > "$ROTA_TMP/file"'), { facts })).toMatchObject({ log: "" });
+  await runner.close();
+  expect(readdirSync(join(workDir, "scratch"), { recursive: true })).toEqual(["r", "r/file"]);
+});
+
 test.each([
   "sleep 999 & echo $! >> pids; wait",
   "(trap '' TERM; echo $BASHPID >> pids; sleep 999) & wait",

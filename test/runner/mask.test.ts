@@ -1,3 +1,5 @@
+import { execFileSync } from "node:child_process";
+import { inspect } from "node:util";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { scanCheckpoints } from "../../src/runner/checkpoints.js";
@@ -26,6 +28,15 @@ test.each([
   "second line",
 ])("masks %j", (form) => {
   expect(new Masker([SECRET]).text(`<${form}>`)).toBe("<***>");
+});
+
+test.each([
+  ["a shell's trace", (secret) => execFileSync("bash", ["-xc", 'exec 2>&1; : "$1"', "-", secret], { stdio: "pipe" })],
+  ["console.log", (secret) => inspect({ secret })],
+])("masks quotes and backslashes as %s prints them", (_, print) => {
+  for (const secret of ["left'right", 'left"\\right', "left'\"`\\right"]) {
+    expect(new Masker([secret]).text(`${print(secret)}`)).toMatch(/["'`]\*\*\*["'`]/);
+  }
 });
 
 test.each(["a:", "ab:", "abc:"])("masks base64 that starts with %s", (user) => {
