@@ -9,6 +9,8 @@ import type { Secrets } from "../send/secrets.js";
 
 export type SecretReader = Pick<Secrets, "read">;
 
+const FORM = /urlencoded/i;
+
 /** A secret's own text is never read as a template. */
 export function renderValues(
   values: Record<string, Value>,
@@ -27,11 +29,12 @@ export function renderRequest(action: HttpAction, scope: Scope, secrets: SecretR
   const { url, method, body } = action;
   const headers = renderValues(action.headers, scope, secrets);
   const type = Object.entries(headers).find(([name]) => name.toLowerCase() === "content-type")?.[1] ?? "";
+  const data = body === undefined ? undefined : renderBody(body, type, scope);
   return {
     url: typeof url === "string" ? renderEscaped(url, scope, inUrl) : secrets.read(url.secret),
     method,
     headers,
-    body: body === undefined ? undefined : renderBody(body, type, scope),
+    body: FORM.test(type) && typeof data === "object" && data ? formOf(data) : data,
   };
 }
 
@@ -52,8 +55,16 @@ function renderBody(body: Json, type: string, scope: Scope): Json {
   // One expression and nothing else is the body itself.
   if (parts.length === 3 && parts[0] === "" && parts[2] === "") return renderJson(body, scope);
   if (/json/i.test(type)) return renderEscaped(body, scope, inJson);
-  if (/urlencoded/i.test(type)) return renderEscaped(body, scope, (value) => encodeURIComponent(textOf(value)));
+  if (FORM.test(type)) return renderEscaped(body, scope, (value) => encodeURIComponent(textOf(value)));
   return /xml|html/i.test(type) ? renderEscaped(body, scope, inMarkup) : renderText(body, scope);
+}
+
+/** A list repeats its name. */
+function formOf(fields: object): string {
+  const form = new URLSearchParams();
+  for (const [name, value] of Object.entries(fields))
+    for (const item of [value].flat()) form.append(name, textOf(item));
+  return form.toString();
 }
 
 /** `escaped` gets each expression's result, and all that comes before it. */

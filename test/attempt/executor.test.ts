@@ -96,6 +96,17 @@ test("http: hostile input stays one value in the URL, a header and the body", as
   expect(web.requests).toHaveLength(1);
 });
 
+test("http: a map is sent as a form when the Content-Type says so", async () => {
+  const web = await startHttp((_request, response) => response.end());
+  const headers = { "Content-Type": "application/x-www-form-urlencoded" };
+  await runTask({ http: { url: web.url, headers, body: { text: "${{ input }}", id: [1, 2] } } }, { input: HOSTILE });
+  expect([...new URLSearchParams(web.requests[0].body)]).toEqual([
+    ["text", HOSTILE],
+    ["id", "1"],
+    ["id", "2"],
+  ]);
+});
+
 test.each([
   [500, undefined, { status: "failed", reason: "HTTP 500 Internal Server Error" }],
   [200, [204], { status: "failed", reason: "HTTP 200 OK, expected 204" }],
