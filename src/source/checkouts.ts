@@ -31,6 +31,8 @@ export class Checkouts {
   private readonly turns = new Map<string, Promise<unknown>>();
   /** The checkouts that this process has handed out, each with the timer that will mark it `on-disk`. */
   private readonly usable = new Map<string, NodeJS.Timeout>();
+  /** What the latest `retire` was told to keep, and what has been asked for since. */
+  private wanted = new Set<string>();
 
   constructor(
     private readonly stateDir: string,
@@ -57,6 +59,7 @@ export class Checkouts {
 
   make(commit: string, prepare?: Prepare): Promise<string> {
     const dir = join(this.top(commit), this.folder);
+    this.wanted.add(commit);
     return this.inTurn(commit, async () => {
       if (this.usable.has(commit) && this.isReady(commit)) return dir;
       if (!this.isReady(commit) || (await this.ready(commit))?.folder !== this.folder)
@@ -69,19 +72,26 @@ export class Checkouts {
 
   private async build(commit: string, dir: string, prepare?: Prepare): Promise<void> {
     await this.remove(commit);
-    await this.extract(commit);
-    await prepare?.(dir);
-    const ready: Ready = { folder: this.folder, prepared: prepare ? [...(await this.changes(commit))] : [] };
-    await writeFile(this.record(commit, "scrap"), JSON.stringify(ready), { flush: true });
-    await rename(this.record(commit, "scrap"), this.record(commit, "ready"));
+    try {
+      await this.extract(commit);
+      await prepare?.(dir);
+      const ready: Ready = { folder: this.folder, prepared: prepare ? [...(await this.changes(commit))] : [] };
+      await writeFile(this.record(commit, "scrap"), JSON.stringify(ready), { flush: true });
+      await rename(this.record(commit, "scrap"), this.record(commit, "ready"));
+    } catch (error) {
+      // Nothing is retired until a commit goes live, so failures would pile up, perhaps on a disk that is full already.
+      await this.remove(commit).catch(() => {});
+      throw error;
+    }
   }
 
   /** One checkout that cannot be removed does not keep the others. The next call tries it again. */
   async retire(keep: string[]): Promise<void> {
+    this.wanted = new Set(keep);
     const found = new Set([...(await namesIn(this.top(""))), ...(await namesIn(this.record("")))]);
     for (const commit of found) {
       // One that is being made is about to be used.
-      if (!COMMIT_ID.test(commit) || keep.includes(commit) || this.turns.has(commit)) continue;
+      if (!COMMIT_ID.test(commit) || this.wanted.has(commit) || this.turns.has(commit)) continue;
       await this.inTurn(commit, () => this.remove(commit)).catch((error) => {
         if (!this.signal.aborted) this.log.warn("Could not remove a checkout", { commit, reason: messageOf(error) });
       });

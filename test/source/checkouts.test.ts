@@ -115,3 +115,21 @@ test("a checkout that cannot be written throws, and works once it can", async ()
   expect(filesIn(await source.checkout(commit))).toEqual(["tasks.d/a.yaml"]);
   await expect(source.checkout("../git")).rejects.toThrow("not a full commit id");
 });
+
+test("a checkout whose prepare fails takes up no room", async () => {
+  const { source, repo, commit, dir } = await checkedOut();
+  repo.commit({ next: "" });
+  const failing = source.checkout(await source.fetch(), () => Promise.reject(new Error("no network")));
+  await expect(failing).rejects.toThrow("no network");
+  expect([fs.readdirSync(dirname(dir)), await source.saved()]).toEqual([[commit], []]);
+});
+
+test("a checkout that is wanted again while old ones are being removed stays", async () => {
+  const { source, repo, commit } = await checkedOut();
+  const next = repo.commit({ next: "" });
+  await source.checkout(await source.fetch());
+  const retiring = source.retire([]);
+  const dir = await source.checkout([commit, next].sort()[1]);
+  await retiring;
+  expect(fs.readdirSync(dir)).toContain("tasks.d");
+});
