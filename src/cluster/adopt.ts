@@ -1,6 +1,7 @@
 import type { Revision, Task } from "../config/model.js";
 import { diffTasks } from "../reconcile/diff.js";
 import { addAudit, lockFleet, replaceTasks, taskHashes, taskRows, updateFleet } from "../store/fleet.js";
+import { lockLanes } from "../store/lanes.js";
 import { type Sql, transact } from "../store/store.js";
 import { armedSchedule, fanOuts, syncLanes } from "./lanes.js";
 
@@ -31,6 +32,8 @@ export function adopt(
     const generation = fleet.generation + 1;
     const diff = diffTasks(await taskHashes(tx), revision.tasks);
     const touched = [...diff.added, ...diff.changed, ...diff.removed];
+    // All at once: taken in two lots, these locks could cross those of a tick.
+    await lockLanes(tx, [], [...touched, ...fanOuts(revision)]);
     const at = now();
     await syncLanes(tx, revision, touched, now, { generation, changedAt: at });
 

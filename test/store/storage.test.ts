@@ -10,6 +10,7 @@ import { release } from "../../src/runs/results.js";
 import { tick } from "../../src/scheduler/tick.js";
 import { insertMany, updateMany } from "../../src/store/batch.js";
 import { copyDatabase } from "../../src/store/copy.js";
+import { lockLanes } from "../../src/store/lanes.js";
 import { rewind } from "../../src/store/leaps.js";
 import { deleteOldestLogs, logBytes, writeLogs } from "../../src/store/logs.js";
 import { migrate } from "../../src/store/migrate.js";
@@ -351,4 +352,21 @@ test("a copy from SQLite holds the same rows, and goes on from there", async () 
   }
   await (await deploy(shared, { "tasks.d/job.yaml": `${EVERY}overlap: allow` }, 2, 5500))(6000);
   expect((await runs(shared)).map(({ status }) => status)).toEqual(["missed", "running", "running"]);
+});
+
+test("adopting a commit locks lanes in the order that a tick does, so the two cannot deadlock", async () => {
+  const store = await open("postgres");
+  const fanOut = { "tasks.d/all.yaml": `${EVERY}placement: {nodes: all}` };
+  await enrol(store, "a");
+  await deploy(store, { ...fanOut, "tasks.d/one.yaml": EVERY });
+  const blocked = sql`select 1 from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'`;
+  let adopting: Promise<unknown> | undefined;
+  await transact(store.dedicated("runs"), async (tx) => {
+    await sql`set local idle_in_transaction_session_timeout = 0`.execute(tx.db);
+    await lockLanes(tx, ["all/a"], []);
+    adopting = deploy(store, { ...fanOut, "tasks.d/one.yaml": `${EVERY}timeout: 1m` }, 2);
+    await expect.poll(async () => (await blocked.execute(store.db)).rows).toHaveLength(1);
+    expect(await lockLanes(tx, ["one/"], [])).toMatchObject([{ generation: 1 }]);
+  });
+  await adopting;
 });
