@@ -147,6 +147,8 @@ export function fireEvent(ledger: Ledger, lane: Lane, task: Task, firing: Firing
 }
 
 export function fireStartup(ledger: Ledger, lane: Lane, task: Task, incarnation: string): void {
+  // A node that started behind the fleet gets here only with a newer definition.
+  if (!hasEvent(task, "startup")) return;
   const firing = { trigger: "startup", scheduledAt: ledger.now, key: `startup ${incarnation}` };
   if (isPaused(lane, ledger.now)) ledger.writeOff(lane, "skipped", pauseReason(lane), firing);
   // A catch-up, or a start-up that never got its turn, is this start's run.

@@ -87,6 +87,8 @@ export function release(ledger: Ledger, run: Run): void {
 export function tendService(ledger: Ledger, lane: Lane, task: Task): number | undefined {
   const wanted = task.service && task.enabled;
   for (const run of lane.runs) {
+    const left = task.service && run.trigger !== "service" && run.status === "queued";
+    if (left) ledger.close(run, "cancelled", "the task has become a service");
     if (run.trigger !== "service" || run.cancel) continue;
     if (run.status === "queued" && !wanted) ledger.close(run, "cancelled", "the task is no longer an enabled service");
     if (run.status !== "running") continue;

@@ -166,7 +166,7 @@ describe("pauses and calendars", () => {
   });
 
   test("so is an event", async () => {
-    const world = await laneOf("triggers: [deploy]\nexcept: [closed]", "calendars: {closed: [2027-03-01]}");
+    const world = await laneOf("triggers: [deploy, startup]\nexcept: [closed]", "calendars: {closed: [2027-03-01]}");
     fireDeploy(world.ledger, world.lane, world.task);
     const hook = { trigger: "webhook", scheduledAt: T0, key: "1" };
     expect(offer(world.ledger, world.task, hook, { expected: () => true })).toMatchObject([{ status: "skipped" }]);
@@ -256,4 +256,20 @@ describe("results", () => {
     }
     expect(delays).toEqual([1000, 2000, 4000, 1000, 2000]);
   });
+});
+
+test.each(["triggers: [startup]\nenabled: false", "triggers: [deploy]"])(
+  "a start-up that waited for a newer commit does not fire if that says %j",
+  async (yaml) => {
+    const world = await laneOf(yaml);
+    fireStartup(world.ledger, world.lane, world.task, "first");
+    expect(world.summary()).toEqual([]);
+  },
+);
+
+test("a firing that was waiting when its task became a service does not run as that service", async () => {
+  const world = await laneOf("service: true");
+  event(world, "every", "");
+  tendService(world.ledger, world.lane, world.task);
+  expect([world.runs[0].status, inTurn(world)]).toMatchObject(["cancelled", [{ trigger: "service" }]]);
 });
