@@ -11,7 +11,7 @@ import type { Log } from "../base/log.js";
 import { ADDRESS_FILE, type AgentAddress } from "../base/state-dir.js";
 import { formatDuration, SECOND } from "../base/time.js";
 import { startTimer } from "../base/timer.js";
-import { describeIdentity, type Identity } from "../cluster/join.js";
+import { describeIdentity, type Identity, isSameFleet } from "../cluster/join.js";
 import { openRunner } from "../runner/runner.js";
 import { Secrets } from "../send/secrets.js";
 import type { Source } from "../source/model.js";
@@ -44,18 +44,19 @@ async function identify({ source, follower, options, stopping }: Parts): Promise
     await sleep(Math.min(options.poll, 2 * SECOND), undefined, { signal: stopping });
   }
   const { repo = "", branch = "", path = "" } = (await source.origin()) ?? {};
-  return { repo, branch, path, environment: options.environment ?? "" };
+  const byDefault = !("dir" in options.source || options.source.branch);
+  return { repo, branch, path, environment: options.environment ?? "", byDefault };
 }
 
-async function boot(parts: Parts, node: Node, url: string, following: { identity?: string }): Promise<void> {
+async function boot(parts: Parts, node: Node, url: string, following: { identity?: Identity }): Promise<void> {
   const { state, follower, log, options, stopping } = parts;
   const identity = await identify(parts);
-  following.identity = JSON.stringify(identity);
+  following.identity = identity;
   await node.join(identity, url);
   const followed = "dir" in options.source ? `the files in ${identity.repo}` : describeIdentity(identity);
   log.info(`node ${options.node} (${options.mode}) follows ${followed}`);
   const { live } = state.remembered;
-  const resumable = live?.identity === following.identity && !("dir" in options.source);
+  const resumable = live && isSameFleet(live.identity, identity) && !("dir" in options.source);
   await follower.start(node, resumable ? live.commit : undefined);
   await Promise.race([follower.poll(), sleep(FIRST_FETCH)]);
   stopping.throwIfAborted();
@@ -78,13 +79,13 @@ export async function runAgent(options: AgentOptions, around: Surroundings): Pro
     const secrets = new Secrets(options.secretsDir, process.env);
     const executor = createExecutor({ runner, secrets, node: options.node });
     const builder = new Builder(source, runner, options.node, options.environment);
-    const following: { identity?: string } = {};
+    const following: { identity?: Identity } = {};
     const follower = new Follower({
       source,
       builder,
       log,
       poll: options.poll,
-      remember: (commit) => state.remember({ live: { commit, identity: following.identity as string } }),
+      remember: (commit) => state.remember({ live: { commit, identity: following.identity as Identity } }),
       onRetire: (keep) => runner.retain(keep),
     });
     const stopFollowing = () => Promise.race([Promise.all([follower.stop(), source.close()]), sleep(5 * SECOND)]);

@@ -4,6 +4,7 @@ import { rename } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf, UserError } from "../base/errors.js";
 import { SECOND } from "../base/time.js";
+import { bindFleet, type Identity, isSameFleet } from "../cluster/join.js";
 import { copyDatabase } from "../store/copy.js";
 import { lockFleet, readFleet } from "../store/fleet.js";
 import { openSqlite } from "../store/sqlite.js";
@@ -25,15 +26,18 @@ export async function patiently<T>({ log, stopping, options }: Parts, work: () =
   }
 }
 
-async function moveUp(file: string, origin: string, store: Store, { log }: Parts): Promise<void> {
+async function moveUp(file: string, identity: Identity, store: Store, { log, options }: Parts): Promise<void> {
   const old = await openSqlite(file);
   try {
-    const own = (await readFleet(old)).origin === origin;
+    const { origin } = await readFleet(old);
+    const own = origin !== null && isSameFleet(JSON.parse(origin), identity);
     const copied = await transact(store, async (tx) => {
       if ((await lockFleet(tx)).origin !== null || !own) return false;
       await copyDatabase(old, tx);
       return true;
     });
+    // If the database is another fleet's, this throws, and the history stays for the next start.
+    await bindFleet(store, identity, options.rebind);
     const why = own ? "that is in use already" : "the node followed something else then";
     if (copied) log.info("moved this node's history into the database");
     else log.warn(`this node's own history was not moved into the database, as ${why}. It stays in ${file}.standalone`);
@@ -43,8 +47,7 @@ async function moveUp(file: string, origin: string, store: Store, { log }: Parts
   await rename(file, `${file}.standalone`);
 }
 
-/** `origin` is the fleet that this agent follows. */
-export async function openStore(parts: Parts, origin: string): Promise<Store> {
+export async function openStore(parts: Parts, identity: Identity): Promise<Store> {
   const { options, state } = parts;
   const file = state.path(SQLITE_FILE);
   if (options.database === undefined && state.remembered.clustered && !options.rebind) {
@@ -56,6 +59,11 @@ export async function openStore(parts: Parts, origin: string): Promise<Store> {
   if (options.database === undefined) return openSqlite(file);
   const { openPostgres } = await import("../store/postgres.js");
   const store = await patiently(parts, () => openPostgres(options.database as string));
-  if (existsSync(file)) await patiently(parts, () => moveUp(file, origin, store, parts));
+  if (existsSync(file)) {
+    await patiently(parts, () => moveUp(file, identity, store, parts)).catch(async (error) => {
+      await store.close();
+      throw error;
+    });
+  }
   return store;
 }

@@ -81,7 +81,8 @@ export class Engine {
       concurrency: options.concurrency,
       keepUp: () => heartbeat.keepUp(),
       leaseValid: () => heartbeat.leaseValid(),
-      expired: () => heartbeat.roll.expired,
+      // What follows an interruption depends on the task, so other nodes' runs are left to whoever knows it best.
+      expired: () => (this.#outdone ? undefined : heartbeat.roll.expired),
       warm: (checkout, tasks) => executor.warm(checkout, tasks),
       launch: (duty, outcome) => {
         launcher.launch(duty, outcome);
@@ -111,6 +112,14 @@ export class Engine {
     return this.#assigned !== "" && !this.scheduler.failing;
   }
 
+  /** A node that is still there has a newer revision than this one. */
+  get #outdone(): boolean {
+    const generation = this.#live?.generation ?? 0;
+    return this.heartbeat.view.members.some(
+      (node) => node.generation > generation && node.state !== "stopped" && !node.lost,
+    );
+  }
+
   async begin(): Promise<void> {
     await this.#active.loadSpool();
     this.#begun = true;
@@ -138,7 +147,7 @@ export class Engine {
   }
 
   commits(): string[] {
-    return [...this.#active.commits(), this.scheduler.commit ?? []].flat();
+    return [...this.#active.commits(), ...this.scheduler.commits];
   }
 
   async drain(): Promise<void> {

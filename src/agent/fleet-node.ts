@@ -47,7 +47,7 @@ export class FleetNode implements Node {
     const { options, state, log, version, executor, follower } = this.parts;
     const { now } = this.#clock;
     await this.#alerts.open();
-    const store = await openStore(this.parts, JSON.stringify(identity));
+    const store = await openStore(this.parts, identity);
     this.#store = store;
     await patiently(this.parts, () => bindFleet(store, identity, options.rebind));
     await state.remember({ clustered: store.shared });

@@ -53,6 +53,9 @@ export class Follower {
   readonly #setbacks = new Map<string, { error: unknown; count: number; retryAt: number }>();
   #role: Role | undefined;
   #generation: number | undefined;
+  /** The head of the branch when the pass began, and how many builds in a row a newer one has cut short. */
+  #head: string | undefined;
+  #overtaken = 0;
   #unrecorded = false;
   #kept = "";
 
@@ -140,6 +143,7 @@ export class Follower {
   async #follow(role: Role): Promise<boolean> {
     const fleet = await role.fleetRevision();
     const head = await this.fetch();
+    this.#head = head;
     for (const commit of this.#setbacks.keys())
       if (commit !== head && commit !== fleet.commit) this.#setbacks.delete(commit);
     let failure: unknown;
@@ -169,7 +173,7 @@ export class Follower {
   async #goLive(role: Role, commit: string, fleet: Awaited<ReturnType<Role["fleetRevision"]>>, seen?: number) {
     const old = this.live;
     if (old?.commit === commit && fleet.commit === commit && this.#generation === fleet.generation) return true;
-    const checkout = old?.commit === commit ? old : await this.#build(commit, seen !== undefined);
+    const checkout = old?.commit === commit ? old : await this.#build(commit);
     if (!(await role.apply(checkout, seen))) return false;
     this.live = checkout;
     this.#generation = fleet.commit === commit ? fleet.generation : fleet.generation + 1;
@@ -182,7 +186,7 @@ export class Follower {
     return true;
   }
 
-  async #build(commit: string, isHead: boolean): Promise<Checkout> {
+  async #build(commit: string): Promise<Checkout> {
     const { source, builder, poll } = this.options;
     // Not remembered: the list of signers can change without a commit.
     const distrust = await source.distrust(commit);
@@ -190,13 +194,14 @@ export class Follower {
     const setback = this.#setbacks.get(commit);
     if (setback && monotonic() < setback.retryAt) throw setback.error;
 
-    // A `prepare` that hangs must not hold up the commit that mends it.
+    // A `prepare` that hangs must not hold up the commit that mends it. One that is only slow gets twice as long each
+    // time, or a busy branch would never be applied.
     const overtaken = new AbortController();
     const look = setInterval(
       async () => {
-        if (isHead && ((await this.fetch()) ?? commit) !== commit) overtaken.abort();
+        if (![undefined, commit, this.#head].includes(await this.fetch())) overtaken.abort();
       },
-      Math.min(poll, MINUTE),
+      Math.min(poll, MINUTE) * 2 ** this.#overtaken,
     );
     try {
       return await builder.build(commit, AbortSignal.any([overtaken.signal, this.#closing.signal]));
@@ -207,6 +212,8 @@ export class Follower {
       throw error;
     } finally {
       clearInterval(look);
+      this.#overtaken = overtaken.signal.aborted ? this.#overtaken + 1 : 0;
+      if (overtaken.signal.aborted) void this.#loop.run();
     }
   }
 

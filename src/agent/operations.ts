@@ -14,7 +14,7 @@ import { laneId, scopeOn } from "../reconcile/placement.js";
 import type { Lane, Ledger } from "../runs/ledger.js";
 import { openLedger, saveLedger } from "../runs/ledger-store.js";
 import { offer, type Reach } from "../runs/offer.js";
-import { release } from "../runs/results.js";
+import { release, tendService } from "../runs/results.js";
 import { FULL, isFull, isHolding, isPaused } from "../runs/state.js";
 import { storable } from "../store/batch.js";
 import { findDeliveries, saveDeliveries } from "../store/events.js";
@@ -203,6 +203,7 @@ export class FleetOperations implements Operations {
     const [result, ledger] = await transact(store, async (tx) => {
       const ledger = await openLedger(tx, { tasks }, now);
       const result = await work(tx, ledger);
+      this.#keepServices(ledger);
       await saveLedger(tx, ledger);
       await tx.dialect.notify(tx.db);
       return [result, ledger] as const;
@@ -210,6 +211,14 @@ export class FleetOperations implements Operations {
     // A run can outlive its lane.
     wake([...ledger.lanes.keys(), ...[...ledger.runs.values()].map((run) => laneId(run.task, run.scope))]);
     return result;
+  }
+
+  /** A service's lane must not be left empty: it may belong to another node, which looks only for waiting runs. */
+  #keepServices(ledger: Ledger): void {
+    for (const lane of ledger.lanes.values()) {
+      const task = this.options.live()?.revision.tasks.get(lane.task);
+      if (task && lane.runs.length === 0) tendService(ledger, lane, task);
+    }
   }
 
   #audit(tx: Sql, entry: Omit<Insertable<AuditTable>, "at">, detail: object): Promise<void> {

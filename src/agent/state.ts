@@ -5,6 +5,7 @@ import { dirname, join } from "node:path";
 import Database from "better-sqlite3";
 import { writeDurably } from "../base/durable.js";
 import { messageOf, UserError } from "../base/errors.js";
+import type { Identity } from "../cluster/join.js";
 
 export interface Remembered {
   id: string;
@@ -13,7 +14,7 @@ export interface Remembered {
   /** It has run as part of a cluster, so running alone would fire that fleet's tasks a second time. */
   clustered?: boolean;
   /** The last good commit, and the fleet that it is of. */
-  live?: { commit: string; identity: string };
+  live?: { commit: string; identity: Identity };
 }
 
 /** SQLite's file lock is the operating system's: it goes with the process, however that ends. */

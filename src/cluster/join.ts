@@ -17,6 +17,13 @@ export interface Identity {
   branch: string;
   path: string;
   environment: string;
+  /** No branch was named: it is the remote's default, and may be renamed. */
+  byDefault: boolean;
+}
+
+export function isSameFleet(a: Identity, b: Identity): boolean {
+  const branch = a.branch === b.branch || (a.byDefault && b.byDefault);
+  return branch && a.repo === b.repo && a.path === b.path && a.environment === b.environment;
 }
 
 export function describeIdentity({ repo, branch, path, environment }: Identity): string {
@@ -30,9 +37,13 @@ export async function bindFleet(store: Sql, identity: Identity, rebind: boolean)
     const nodes = await readNodes(tx);
     const now = nodes[0]?.now;
     if (rebind && now !== undefined) await rewind(tx, now, now);
-    if (fleet.origin === origin) return;
-    if (fleet.origin !== null) {
-      const owner = `this ${tx.shared ? "database" : "state folder"} belongs to ${describeIdentity(JSON.parse(fleet.origin))}`;
+    const bound: Identity | null = JSON.parse(fleet.origin ?? "null");
+    if (bound && isSameFleet(bound, identity)) {
+      if (bound.branch !== identity.branch) await updateFleet(tx, { origin });
+      return;
+    }
+    if (bound) {
+      const owner = `this ${tx.shared ? "database" : "state folder"} belongs to ${describeIdentity(bound)}`;
       const live = nodes.filter(
         (node) => tx.shared && node.state !== "stopped" && node.now - node.seenAt < SILENT_AFTER,
       );

@@ -11,19 +11,22 @@ import { runsOnNodes } from "../store/unfinished.js";
 import type { Duty, Self } from "./claims.js";
 
 export interface Sweep {
-  /** Nodes whose lease this node has watched pass, with the heartbeat that they stopped at. */
-  expired: Map<string, number>;
+  /**
+   * Nodes whose lease this node has watched pass, with the heartbeat that they stopped at.
+   * Without it, this node settles only its own runs.
+   */
+  expired?: Map<string, number>;
   holds(runId: string, attempt: number): boolean;
 }
 
 export type Orphan = Awaited<ReturnType<typeof runsOnNodes>>[number];
 
-export async function findOrphans(tx: Sql, self: Self, sweep: Sweep): Promise<Orphan[]> {
-  const runs = await runsOnNodes(tx, [self.node, ...sweep.expired.keys()]);
+export async function findOrphans(tx: Sql, self: Self, { expired, holds }: Sweep): Promise<Orphan[]> {
+  const runs = await runsOnNodes(tx, [self.node, ...(expired?.keys() ?? [])]);
   return runs.filter(
     ({ id, attempt, node, seenAt }) =>
-      !sweep.holds(id, attempt) &&
-      (node === self.node || seenAt === null || seenAt === sweep.expired.get(node as string)),
+      !holds(id, attempt) &&
+      (node === self.node || (expired && (seenAt === null || seenAt === expired.get(node as string)))),
   );
 }
 

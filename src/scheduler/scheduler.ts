@@ -15,6 +15,7 @@ import { type Sql, type Store, transact } from "../store/store.js";
 import { lanesWithWork } from "../store/unfinished.js";
 import { Agenda } from "./agenda.js";
 import type { Duty, Self } from "./claims.js";
+import type { Sweep } from "./recovery.js";
 import { type Outcome, tick, type Work } from "./tick.js";
 
 /** The most lanes, and the most results, in one transaction. */
@@ -44,7 +45,7 @@ export interface SchedulerOptions {
   /** Resolves once the fleet knows of any jump of the clock. */
   keepUp(): Promise<void>;
   leaseValid(): boolean;
-  expired(): Map<string, number>;
+  expired(): Sweep["expired"];
   warm(checkout: Checkout, tasks: Task[]): Promise<void>;
   /** Carries out what a tick has committed. */
   launch(duty: Duty, outcome: Outcome): void;
@@ -87,11 +88,13 @@ export class Scheduler {
   /** Arms the lanes that are new or changed, drops those that are gone, and leaves the rest alone. */
   assign(duty: Duty & Reach, formed: boolean): void {
     const before = this.#duty?.lanes;
+    // In a generation that this node never saw, a task may have changed and since changed back.
+    const skipped = duty.generation > (this.#duty?.generation ?? 0) + 1;
     this.#duty = duty;
     for (const [lane, task] of duty.lanes) {
       const startup = formed && !this.#pastStartup && hasEvent(task, "startup");
       if (startup) this.#startup.add(lane);
-      if (startup || before?.get(lane)?.hash !== task.hash) this.#arming.add(lane);
+      if (startup || skipped || before?.get(lane)?.hash !== task.hash) this.#arming.add(lane);
     }
     this.#pastStartup ||= formed;
     for (const lane of before?.keys() ?? []) {
@@ -145,9 +148,9 @@ export class Scheduler {
     void this.#loop.run();
   }
 
-  /** The commit of a tick in progress, whose runs are not active yet. */
-  get commit(): string | undefined {
-    return this.#ticking?.checkout.commit;
+  /** The commits that runs may yet start on: that of a tick in progress, and that of the next. */
+  get commits(): string[] {
+    return [this.#ticking, this.#duty].flatMap((duty) => duty?.checkout.commit ?? []);
   }
 
   /** Resolves when no tick that began before now can start a run any more. */

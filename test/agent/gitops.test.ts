@@ -133,6 +133,35 @@ test("a prepare that hangs gives way to the commit that mends it", async () => {
   await expect.poll(async () => (await agent.json("status")).commit).toBe(mended);
 });
 
+test("commits that come faster than prepare ends do not keep the node behind for ever", async () => {
+  const repo = makeRepo(taskFiles({ job: { run: "true" } }));
+  const first = repo.head();
+  const agent = await startAgent(repo);
+  repo.commit(taskFiles({}, { prepare: "sleep 3" }));
+  const commitAndLook = async () => {
+    repo.commit({});
+    return (await agent.json("status")).commit;
+  };
+  await expect.poll(commitAndLook, { interval: 300 }).not.toBe(first);
+});
+
+test("an agent that followed the default branch through a rename starts again, also with the remote gone", async () => {
+  const repo = makeRepo(taskFiles({ job: { run: "true" } }));
+  const agent = await startAgent(repo);
+  const { stateDir } = agent;
+  repo.git("branch", "--move", "trunk");
+  const commit = repo.commit({});
+  await agent.cli("sync");
+  await agent.stop();
+  renameSync(join(repo.dir, ".git"), join(repo.dir, "away"));
+  const again = await startAgent(repo, { stateDir });
+  expect([(await again.json("status")).commit, again.output()]).toEqual([commit, expect.stringContaining("resumed")]);
+  await again.stop();
+  renameSync(join(repo.dir, "away"), join(repo.dir, ".git"));
+  repo.git("branch", "main");
+  await expectExit(spawnAgent(repo, { stateDir, args: ["--branch", "main"] }), 1, "--rebind");
+});
+
 test("environments choose tasks and settings, and an agent must name one", async () => {
   const settings = { environments: { staging: { defaults: { env: { TIER: "test" } } }, production: {} } };
   const repo = makeRepo(

@@ -5,7 +5,7 @@ import { spawnAgent } from "../support/agent.js";
 import { shiftedClock } from "../support/clock.js";
 import { tempDir } from "../support/files.js";
 import { PASSWORD } from "../support/postgres.js";
-import { EVERY_SECOND, evidence, expectNoGap, expectOnce, isAlive, more } from "../support/tasks.js";
+import { EVERY_SECOND, evidence, expectNoGap, expectOnce, isAlive, more, taskFiles } from "../support/tasks.js";
 import { SHORT_LEASE, split, useFleets } from "./fleet.js";
 
 const { postgres, makeFleet } = await useFleets();
@@ -217,4 +217,24 @@ test("a node that comes back and cannot apply any commit does not keep its dead 
   again.link.mend();
   await expect.poll(() => a.runs("job"), { timeout: 100_000 }).toMatchObject([{ status: "interrupted" }]);
   expect(again.child.exitCode).toBeNull();
+});
+
+test("a lost node's run is retried even if a node that does not know its task notices the loss first", async () => {
+  const { mark, marks } = evidence();
+  const fleet = await makeFleet({ other: { run: "true" } }, SHORT_LEASE);
+  const [a, b] = await fleet.startAll("a", "b", "behind");
+  const job = { retry: { attempts: 2, delay: "1s" }, run: `${mark("job")}; exec sleep 999` };
+  fleet.repo.commit(
+    taskFiles({ job: { ...job, triggers: ["deploy"] } }, { ...SHORT_LEASE, prepare: "[ $ROTA_NODE != behind ]" }),
+  );
+  await Promise.all([a.cli("sync"), b.cli("sync")]);
+  await expect.poll(() => marks("job")).toHaveLength(1);
+  const [victim, survivor] = split([a, b], marks("job")[0].node);
+  await victim.stop("SIGKILL");
+  // A node that was cut off begins to watch the lease anew.
+  await passes(1000);
+  survivor.link.cut();
+  await expect.poll(survivor.ready).toBe(false);
+  survivor.link.mend();
+  await expect.poll(() => marks("job")).toMatchObject([{ attempt: 1 }, { attempt: 2, node: survivor.name }]);
 });

@@ -83,3 +83,15 @@ test("a webhook gets 503 while the database is away, and runs once when it is se
   await expect.poll(() => a.runs("ship")).toMatchObject([{ status: "succeeded" }]);
   expect(marks("ship")).toHaveLength(1);
 });
+
+test("a paused service whose waiting run is cancelled through another node comes back when it is resumed", async () => {
+  const { mark, marks } = evidence();
+  const daemon = { service: true, placement: { labels: { node: "b" } }, run: `${mark("daemon")}; exec sleep 999` };
+  const [a] = await (await makeFleet({ daemon })).startAll("a", "b");
+  await expect.poll(() => marks("daemon")).toHaveLength(1);
+  await a.cli("pause", "daemon");
+  await expect.poll(() => a.runs("daemon")).toMatchObject([{ status: "queued" }, { status: "cancelled" }]);
+  await a.cli("cancel", (await a.runs("daemon"))[0].id);
+  await a.cli("resume", "daemon");
+  await expect.poll(() => marks("daemon")).toHaveLength(2);
+});

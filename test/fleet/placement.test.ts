@@ -164,12 +164,21 @@ test("one node moves up to a cluster with its history, and fires nothing again",
   const alone = await startAgent(fleet.repo, { args: ["--node", "a"] });
   await more(() => marks("all"), 3);
   await alone.stop();
+  // A start that is refused, here for naming another fleet's database, leaves the history where it is.
+  const foreign = await makeFleet({ other: { run: "true" } });
+  await (await foreign.start("x")).stop();
+  await expectExit(
+    spawnAgent(fleet.repo, { stateDir: alone.stateDir, args: ["--database", foreign.url] }),
+    1,
+    "--rebind",
+  );
   await fleet.start("a", { stateDir: alone.stateDir });
   const b = await fleet.start("b");
   await more(() => marks("all"), 2);
   expectOnce(marks("all"));
   expectNoGap(await b.runs("job"));
   expect([(await b.runs("once")).length, (await b.cli("logs", "once")).stdout]).toEqual([1, "shipped\n"]);
+  expect(marks("all").filter(({ task }) => task === "once")).toHaveLength(1);
   expect(existsSync(join(alone.stateDir, "rota.db"))).toBe(false);
 });
 
@@ -207,4 +216,16 @@ test("what follows a deploy on every node fires once, when the last has finished
   fleet.repo.commit(taskFiles({ roll, next: { triggers: [{ after: { task: "roll" } }], run: mark("all") } }));
   await expect.poll(() => a.runs("next")).toMatchObject([{ status: "succeeded" }]);
   expect(marks("all").map(({ task }) => task)).toEqual(["roll", "roll", "next"]);
+});
+
+test("a node that never applied a change to a task fires deploy for its revert", async () => {
+  const { mark, marks } = evidence();
+  const job = { triggers: ["deploy"], placement: { labels: { node: "b" } }, run: mark("job") };
+  const fleet = await makeFleet({ job });
+  const [a] = await fleet.startAll("a", "b");
+  await expect.poll(() => a.runs("job")).toMatchObject([{ status: "succeeded" }]);
+  fleet.repo.commit(taskFiles({ job: { ...job, run: "true" } }, { prepare: "[ $ROTA_NODE = a ]" }));
+  await a.cli("sync");
+  fleet.repo.git("revert", "--no-edit", "HEAD");
+  await expect.poll(() => marks("job")).toHaveLength(2);
 });
