@@ -76,6 +76,10 @@ function readItem(item: string, unit: Unit): number[] {
 }
 
 function readField(typed: string, unit: Unit): Field {
+  // Such a line is from AWS, whose six fields end in a year. Read with seconds first, a daily job would fire hourly.
+  if (typed === "?" && unit !== DATES && unit !== WEEKDAY) {
+    throw new UsageError(`? stands only for a day, not the ${unit.name}: if the last field is a year, remove it`);
+  }
   const text = typed
     .replace(/^\?$/, "*")
     .replace(/[a-z]+/gi, (word) => {

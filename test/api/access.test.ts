@@ -13,10 +13,10 @@ import { makeCertificate } from "../support/tls.js";
 const TASKS = { job: { run: "true", triggers: [{ webhook: { secret: "hook" } }] } };
 const OWN_PAGE = { "content-type": "application/json", "x-requested-with": "rota" };
 
-async function setUp(role = "viewer") {
+async function setUp(role = "viewer", secret = "s3cret") {
   const { token, ...entry } = JSON.parse((await rota(["token", "guest", "--role", role, "--json"])).stdout);
   const repo = makeRepo(taskFiles(TASKS, { access: [entry], pushHook: { secret: "hook" } }));
-  const agent = await startAgent(repo, { env: { ROTA_SECRET_HOOK: "s3cret" }, args: ["--poll", "1h"] });
+  const agent = await startAgent(repo, { env: { ROTA_SECRET_HOOK: secret }, args: ["--poll", "1h"] });
   const ask = (method, path, headers = {}, body = undefined) =>
     fetch(agent.address().url + path, { method, headers, body });
   return { repo, agent, token, ask };
@@ -100,6 +100,19 @@ test("webhooks check the secret, keep the body and run a delivery once; a push f
   const head = repo.commit(taskFiles({ other: { run: "true" } }));
   expect((await ask("POST", "/push", { "x-gitlab-token": "s3cret" }, "{}")).status).toBe(202);
   await expect.poll(async () => (await agent.json("status")).commit).toBe(head);
+});
+
+test("a webhook's secret may hold any character and is kept out of the input; a ping runs nothing", async () => {
+  const secret = "päss & wort";
+  const { agent, ask } = await setUp("viewer", secret);
+  const bearer = { authorization: `Bearer ${Buffer.from(secret).toString("latin1")}` };
+  const deliver = async (body, more) =>
+    (await (await ask("POST", "/hooks/job", { ...bearer, ...more }, body)).json()).runs;
+  const inputOf = async (body) => (await (await agent.request(`/api/v1/runs/${await deliver(body)}`)).json()).input;
+  expect(await deliver("{}", { "x-github-event": "ping" })).toEqual([]);
+  expect(await agent.json("runs")).toEqual([]);
+  expect(await inputOf(JSON.stringify({ secret, order: 7 }))).toEqual({ secret: "***", order: 7 });
+  expect(await inputOf(new URLSearchParams({ token: secret, text: "a b" }))).toBe("token=***&text=a+b");
 });
 
 test("with TLS, the agent's own machine needs no trust and others do", async () => {

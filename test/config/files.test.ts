@@ -37,6 +37,7 @@ test.each([
   ["run: x\nenv: { A-B: c }", /:2:8: .*variable's name/],
   [withTrigger('cron: "0 0 31 2 *"'), /:3:5: .*can never fire/],
   [withTrigger('cron: "61 * * * *"'), /minute 61 is not within/],
+  [withTrigger('cron: "0 10 * * ? *"'), /last field is a year/],
   [withTrigger("every: 0s"), /too short/],
   [withTrigger("{ every: 1h, times: 2 }"), /needs a start/],
   [withTrigger("daily: { at: 8:00, every: 2 }"), /needs a start/],

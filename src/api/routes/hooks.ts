@@ -1,6 +1,7 @@
 // Webhooks: a task's own, and the forge's, which says that there is something to fetch.
 
 import { createHmac } from "node:crypto";
+import { parse as parseForm } from "node:querystring";
 import type { FastifyRequest } from "fastify";
 import { sameSecret } from "../../base/digest.js";
 import { messageOf, UsageError, UserError } from "../../base/errors.js";
@@ -25,33 +26,40 @@ const LARGEST_PUSH = 25 * 2 ** 20;
 const bodyOf = (request: FastifyRequest): Buffer => (request.body as Buffer | undefined) ?? Buffer.alloc(0);
 const headerOf = (request: FastifyRequest, name: string): string => String(request.headers[name] ?? "");
 
-/** Refuses alike a wrong secret and an address that has none, so that names cannot be probed. */
-function authenticate(agent: AgentContext, request: FastifyRequest, names: string[]): void {
+/** Returns the secret. Refuses alike a wrong one and an address that has none, so that names cannot be probed. */
+function authenticate(agent: AgentContext, request: FastifyRequest, names: string[]): string {
   if (!agent.checkout()) throw new HttpError(503, "not ready");
-  const tokens = [bearerOf(request) ?? "", headerOf(request, "x-gitlab-token")];
+  // Node reads each byte of a header as a character.
+  const tokens = [bearerOf(request) ?? "", headerOf(request, "x-gitlab-token")].map((bytes) =>
+    Buffer.from(bytes, "latin1").toString(),
+  );
   const signatures = ["x-hub-signature-256", "x-gitea-signature"].map((header) =>
     headerOf(request, header).toLowerCase().replace("sha256=", ""),
   );
-  const proves = (name: string): boolean => {
+  for (const name of names) {
     try {
       const secret = agent.secrets.read(name);
       const signature = createHmac("sha256", secret).update(bodyOf(request)).digest("hex");
-      return tokens.some((one) => sameSecret(one, secret)) || signatures.some((one) => sameSecret(one, signature));
+      if (tokens.some((one) => sameSecret(one, secret)) || signatures.some((one) => sameSecret(one, signature))) {
+        return secret;
+      }
     } catch (error) {
       agent.log.warn(`a webhook was refused: ${messageOf(error)}`);
-      return false;
     }
-  };
-  if (!names.some(proves)) throw new HttpError(401, "there is no such webhook, or its secret or signature is wrong");
+  }
+  throw new HttpError(401, "there is no such webhook, or its secret or signature is wrong");
 }
 
-function inputOf(request: FastifyRequest): Json {
+/** Some senders repeat the secret in a field. Only a whole value is hidden, so that no other text is changed. */
+function inputOf(request: FastifyRequest, secret: string): Json {
   const text = new TextDecoder().decode(bodyOf(request));
   try {
     // `curl -d` calls everything a form, so the body itself decides.
-    return JSON.parse(text || "null");
+    return JSON.parse(text || "null", (_key, value) => (value === secret ? "***" : value));
   } catch (error) {
-    if (!/\bjson\b/i.test(headerOf(request, "content-type"))) return text;
+    if (!/\bjson\b/i.test(headerOf(request, "content-type"))) {
+      return text.replace(/(?<==)[^&]+/g, (value) => (parseForm(`v=${value}`).v === secret ? "***" : value));
+    }
     throw new UsageError(`the body is not JSON: ${messageOf(error)}`);
   }
 }
@@ -74,11 +82,13 @@ export function hookRoutes({ app, agent }: Api): void {
           const { task } = request.params;
           const events = findTask(agent, task)?.events ?? [];
           const secrets = events.flatMap((event) => (event.kind === "webhook" ? event.secret : []));
-          authenticate(agent, request, secrets);
+          const secret = authenticate(agent, request, secrets);
+          // GitHub sends this when a hook is set up, which is no reason to run the task.
+          if (headerOf(request, "x-github-event") === "ping") return { runs: [], repeated: false };
           const deliveryId = DELIVERY_HEADERS.map((name) => headerOf(request, name)).find(Boolean);
           if (deliveryId && deliveryId.length > 500) throw new UsageError("a delivery id has at most 500 characters");
           const { operations } = fleetOf(agent);
-          return operations.deliver(task, { input: inputOf(request), deliveryId }).catch((error) => {
+          return operations.deliver(task, { input: inputOf(request, secret), deliveryId }).catch((error) => {
             if (error instanceof UserError) throw error;
             agent.log.warn(`a delivery for ${task} was not stored: ${messageOf(error)}`);
             throw new HttpError(503, "the delivery could not be stored; send it again");
