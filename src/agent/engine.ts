@@ -179,7 +179,7 @@ export class Engine {
     if (!this.#live || !this.#begun) return;
     const { checkout, generation, at } = this.#live;
     const { view } = this.heartbeat;
-    const behind = monotonic() - at > LAG_ALLOWED ? generation : 0;
+    const behind = monotonic() - at > LAG_ALLOWED ? generation : generation - 1;
     const key = [checkout.version, generation, this.#draining, assignmentKey(view, behind)].join();
     const own = view.members.find((member) => member.name === this.self.node);
     if (key === this.#assigned || !own || (own.commit !== checkout.commit && !this.#draining)) return;

@@ -19,6 +19,8 @@ export interface Address {
 const URL_FORM = /^([a-z][a-z0-9+.-]*):\/\/(.*)$/is;
 const SCP_FORM = /^(?:[^/@]+@)?(\[[^\]/]+\]|[^/:]+):(.*)$/s;
 const HOST = /^(\[[^\]/]+\]|[^/:@]+)(:\d*)?(?=\/|$)/;
+/** GitHub and Gitea take a token in place of the user name. Left in the address, it would show in `ps`. */
+const TOKEN = /^(gh[a-z]_\w{20,}|github_pat_\w+|[0-9a-f]{40})$/;
 
 export async function parseAddress(repo: string): Promise<Address> {
   const [, scheme, rest = ""] = URL_FORM.exec(repo) ?? [];
@@ -46,8 +48,11 @@ function fromUrl(scheme: string, rest: string): Address {
   if (!/^https?$/.test(scheme)) return { url, shown: url, ...located(host, path) };
   const site = `${scheme}://${hostAndPort}`;
   const shown = site + path;
-  if (password.length === 0) return { url, shown, ...located(host, path, site) };
-  const login = { site, user: percentDecode(user), password: percentDecode(password.join(":")) };
+  if (password.length === 0 && !TOKEN.test(user)) return { url, shown, ...located(host, path, site) };
+  const login =
+    password.length === 0
+      ? { site, user: "x-access-token", password: user }
+      : { site, user: percentDecode(user), password: percentDecode(password.join(":")) };
   return { url: shown, shown, login, ...located(host, path, site) };
 }
 

@@ -1,6 +1,7 @@
 // The queries that keep history bounded.
 import { sql } from "kysely";
 import { UNINDEXED_SEQ } from "./history.js";
+import { IS_OPEN } from "./lanes.js";
 import { deleteLogsOf } from "./logs.js";
 import type { Sql } from "./store.js";
 
@@ -45,6 +46,8 @@ export async function deleteRuns(tx: Sql, ids: string[]): Promise<void> {
 
 export async function deleteExpired(tx: Sql, now: number, cutoff: number): Promise<void> {
   await tx.db.deleteFrom("deliveries").where("expiresAt", "<", now).execute();
-  await tx.db.deleteFrom("joins").where("scheduledAt", "<", cutoff).execute();
+  // A backfill may be for a time long past.
+  const awaited = tx.db.selectFrom("runs").select("scheduledAt").where(IS_OPEN);
+  await tx.db.deleteFrom("joins").where("scheduledAt", "<", cutoff).where("scheduledAt", "not in", awaited).execute();
   await tx.db.deleteFrom("leaps").where("toTime", "<", cutoff).execute();
 }

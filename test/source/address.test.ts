@@ -5,6 +5,7 @@ test.each([
   ["https://git.example.com/team/ops.git", undefined],
   ["https://GIT.example.com:8443/team/ops/", undefined],
   ["https://s3cret@git.example.com/team/ops", undefined],
+  ["https://github_pat_s3cret@git.example.com/team/ops", "github_pat_s3cret"],
   ["https://bot:s3cret%2F%40@git.example.com/team/ops", "s3cret/@"],
   ["https://bot:s3cret@#1%@git.example.com/team/ops", "s3cret@#1%"],
   ["https://bot:s3cret/x@git.example.com/team/ops", "s3cret/x"],

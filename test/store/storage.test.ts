@@ -15,6 +15,7 @@ import { rewind } from "../../src/store/leaps.js";
 import { deleteOldestLogs, logBytes, writeLogs } from "../../src/store/logs.js";
 import { migrate } from "../../src/store/migrate.js";
 import { openPostgres } from "../../src/store/postgres.js";
+import { deleteExpired } from "../../src/store/pruning.js";
 import { openSqlite } from "../../src/store/sqlite.js";
 import { transact } from "../../src/store/store.js";
 import { revisionOf, T0 } from "../runs/lane.js";
@@ -238,6 +239,19 @@ describe.each(["sqlite", "postgres"])("%s", (kind) => {
     });
     const { claims, rollbacks } = await tickAt(1300, SWEEP);
     expect([claims.started, rollbacks]).toMatchObject([[{ attempt: 2 }], []]);
+  });
+
+  test("an old join expires, unless a run for its time is unfinished", async () => {
+    const store = await open(kind);
+    await deploy(store, { "tasks.d/job.yaml": EVERY });
+    await record(store, "job", [{ trigger: "manual", scheduledAt: 1000, key: "backfill" }]);
+    await insertMany(
+      store,
+      "joins",
+      [1000, 2000].map((at) => ({ id: `${at}`, task: "next", scheduledAt: at })),
+    );
+    await deleteExpired(store, T0, T0);
+    expect(await all(store, "joins")).toMatchObject([{ scheduledAt: 1000 }]);
   });
 
   test("a success that a join still waits on is not folded", async () => {
