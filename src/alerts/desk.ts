@@ -105,8 +105,8 @@ export class Desk {
     if (monotonic() >= this.#surveyAt) {
       const facts = await readTaskFacts(this.fleet, revision, this.#incidents.values());
       await this.#review(this.#reviews.tasks, revision, await surveyTasks(facts));
-      // The more tasks there are, the less often: ten thousand every ten seconds.
-      this.#surveyAt = monotonic() + revision.tasks.size;
+      // The more tasks there are, the less often: ten thousand every half minute.
+      this.#surveyAt = monotonic() + 3 * revision.tasks.size;
     }
     const gathered = state.pendingAt !== null && now() - state.pendingAt >= GATHER;
     return (gathered && (await this.#compose(writer()))) || more;

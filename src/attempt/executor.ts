@@ -15,7 +15,9 @@ export function createExecutor(parts: ExecutorParts): Executor {
 
   function finish(attempt: Attempt, actions: Actions, result: AttemptResult): AttemptResult {
     // A rollback that is yet to succeed may need what the steps left in the scratch folder.
-    if (result.rollback !== "pending" && result.rollback !== "failed") runner.release(attempt.runId);
+    if (result.rollback !== "pending" && result.rollback !== "failed") {
+      runner.release(attempt.runId, result.status === "succeeded");
+    }
     return actions.masked(result);
   }
 

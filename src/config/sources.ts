@@ -10,7 +10,8 @@ import type { Tree, TreeFile } from "./tree.js";
 import { readYaml, type YamlDocument } from "./yaml.js";
 
 const MAX_FILE = 2 ** 20;
-const BATCH = 250;
+/** Each batch costs a git process, and is in memory whole. */
+const BATCH = { files: 2000, bytes: 8 * MAX_FILE };
 
 /** One YAML file as plain data. */
 export interface Source {
@@ -41,6 +42,21 @@ const isReadable = (file: TreeFile) => !file.outside && file.size <= MAX_FILE;
 
 export const textOf = (bytes: Uint8Array | undefined): string => utf8.decode(bytes).replace(/\r\n?/g, "\n");
 
+function batchesOf(files: TreeFile[]): TreeFile[][] {
+  const batches: TreeFile[][] = [];
+  let bytes = 0;
+  for (const file of files) {
+    const last = batches.at(-1);
+    bytes += file.size;
+    if (last && last.length < BATCH.files && bytes <= BATCH.bytes) last.push(file);
+    else {
+      batches.push([file]);
+      bytes = file.size;
+    }
+  }
+  return batches;
+}
+
 /** Calls `use` for each file in order, with no bytes for one that is too large or out of reach. */
 export async function eachFile(
   tree: Tree,
@@ -48,14 +64,15 @@ export async function eachFile(
   pace: Pace,
   use: (file: TreeFile, bytes?: Uint8Array) => void,
 ): Promise<void> {
-  const read = (start: number) => tree.read(files.slice(start, start + BATCH).filter(isReadable));
-  let ahead: Promise<Uint8Array[]> | undefined;
-  for (let start = 0; start < files.length; start += BATCH) {
-    const contents = (await (ahead ?? read(start))).values();
+  const batches = batchesOf(files);
+  const read = (batch: TreeFile[] | undefined) => batch && tree.read(batch.filter(isReadable));
+  let ahead = read(batches[0]);
+  for (const [index, batch] of batches.entries()) {
+    const contents = ((await ahead) ?? []).values();
     // Git reads the next batch while this one is parsed. If it fails, that is thrown where the batch is awaited.
-    ahead = start + BATCH < files.length ? read(start + BATCH) : undefined;
+    ahead = read(batches[index + 1]);
     ahead?.catch(() => {});
-    for (const file of files.slice(start, start + BATCH)) {
+    for (const file of batch) {
       use(file, isReadable(file) ? contents.next().value : undefined);
       if (pace.due) await pace.rest();
     }

@@ -95,8 +95,8 @@ export interface Runner {
   warm(jobs: JobPlace[]): Promise<void>;
   /** Enforced by the supervisor, also while the agent is frozen. With no call there is no limit. */
   renewLease(lease: Lease): void;
-  /** Removes a run's scratch folder, if it was ever made. */
-  release(runId: string): void;
+  /** Removes a run's scratch folder, if it was ever made. That is cheaper if it is `final`: no retry will follow. */
+  release(runId: string, final?: boolean): void;
   /** Ends the idle workers of every version but these. */
   retain(versions: string[]): void;
   workers(): Promise<WorkerInfo[]>;

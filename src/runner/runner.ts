@@ -142,8 +142,8 @@ class ProcessRunner implements Runner {
     this.#session?.link.send({ type: "lease", lease });
   }
 
-  release(runId: string): void {
-    if (this.#scratch.size > 0) this.#removeScratch(fileName(runId));
+  release(runId: string, final = false): void {
+    if (this.#scratch.size > 0) this.#removeScratch(fileName(runId), final ? removeFolder : discardFolder);
   }
 
   retain(versions: string[]): void {
@@ -214,9 +214,9 @@ class ProcessRunner implements Runner {
     }
   }
 
-  #removeScratch(name: string): void {
+  #removeScratch(name: string, remove = discardFolder): void {
     this.#inherited.delete(name);
-    if (this.#scratch.delete(name)) this.#chore(discardFolder(join(this.#layout.scratch, name)));
+    if (this.#scratch.delete(name)) this.#chore(remove(join(this.#layout.scratch, name)));
   }
 
   #removeStaleScratch(): void {

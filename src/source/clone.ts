@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
-import { readdir, rename, rm } from "node:fs/promises";
+import { readdir, readFile, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { messageOf, UserError } from "../base/errors.js";
+import { ifMissing, messageOf, UserError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
 import { makeFolder, removeFolder } from "./folders.js";
 import { type Git, GitFailure, GitStall, gitWith, sealedEnv, text } from "./git.js";
@@ -130,6 +130,9 @@ export class Clone {
       throw error;
     });
     this.stalls = 0;
+    // Most polls find nothing new, and starting a process is most of what an idle agent does.
+    const noted = await readFile(join(dir, FETCHED), "utf8").catch(ifMissing);
+    if (this.head && noted?.trim() === this.head) return this.head;
     return text(await this.git(["rev-parse", "--verify", `${FETCHED}^{commit}`], { env }));
   }
 

@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { shiftedClock } from "../../support/clock.js";
-import { atMost, mb, memory, ms, percentile, processorTime, stopwatch, timeOf, under } from "../measure.js";
+import { atMost, mb, median, memory, ms, percentile, processorTime, stopwatch, timeOf, under } from "../measure.js";
 import { agent, database, peer, repository, scratch, tasks, waitFor, write } from "../rig.js";
 
 const yearly = (n) => ({
@@ -12,36 +12,51 @@ const yearly = (n) => ({
   run: `echo ${n}`,
 });
 
-async function restart(count) {
+/** The time is the median of `rounds`. The last agent is left running. */
+async function restart(count, rounds) {
   const repo = repository(tasks(count, yearly));
   const first = await agent(repo);
   await first.stop();
+  const taken = [];
+  while (taken.length < rounds - 1) {
+    const again = await agent(repo, { stateDir: first.stateDir });
+    taken.push(again.readyAfter);
+    await again.stop();
+  }
   const running = await agent(repo, { stateDir: first.stateDir });
-  // By then the garbage of starting has been collected.
-  await sleep(30_000);
-  const [before, began] = [processorTime(running.pid), performance.now()];
-  await sleep(60_000);
-  const busy = (100 * (processorTime(running.pid) - before)) / (performance.now() - began);
-  const result = { time: running.readyAfter, bytes: memory(running.pid), busy };
-  await running.stop();
-  return result;
+  await sleep(15_000);
+  return { ...running, time: median(taken.concat(running.readyAfter)), bytes: memory(running.pid) };
 }
 
-export async function idle({ row }) {
+/** Over a minute, once the garbage of starting has been collected. */
+async function idleShare({ pid }) {
+  await sleep(45_000);
+  const [before, began] = [processorTime(pid), performance.now()];
+  await sleep(60_000);
+  return (100 * (processorTime(pid) - before)) / (performance.now() - began);
+}
+
+async function startBree() {
   const dir = scratch();
   write(dir, { "job.js": "" });
   const began = performance.now();
   const running = peer("bree", { count: 10_000, files: [join(dir, "job.js")], ready: join(dir, "ready") });
   await waitFor(() => existsSync(join(dir, "ready")));
-  const bree = { time: performance.now() - began, bytes: memory(running.pid) };
+  const result = { time: performance.now() - began, bytes: memory(running.pid) };
   await running.stop();
+  return result;
+}
 
-  const own = await restart(10_000);
-  const percent = (value) => `${value.toFixed(1)}%`;
+export async function idle({ row }) {
+  const [, bree] = [await startBree(), await startBree(), await startBree()].sort((a, b) => a.time - b.time);
+  const own = await restart(10_000, 3);
+  const busy = await idleShare(own);
+  await own.stop();
+  const percent = (value) => `${value.toFixed(2)}%`;
   row("10,000 idle tasks: restart to ready", ms(own.time), atMost(1 / 2, own.time, bree.time, "Bree"));
   row("the same: memory", mb(own.bytes), atMost(1 / 4, own.bytes, bree.bytes, "Bree", mb));
-  row("the same: idle processor, fetches included", percent(own.busy), under(1, own.busy, percent));
-  const large = await restart(100_000);
+  row("the same: idle processor, fetches included", percent(busy), under(1, busy, percent));
+  const large = await restart(100_000, 1);
   row("100,000 idle tasks: restart to ready", ms(large.time), atMost(12, large.time, own.time, "10,000"));
   row("the same: memory", mb(large.bytes), atMost(12, large.bytes, own.bytes, "10,000", mb));
 }
