@@ -92,7 +92,8 @@ export class Scheduler {
     const skipped = duty.generation > (this.#duty?.generation ?? 0) + 1;
     this.#duty = duty;
     for (const [lane, task] of duty.lanes) {
-      const startup = formed && !this.#pastStartup && hasEvent(task, "startup");
+      // Start-up lasts until the fleet has formed, since one-node tasks are placed only then.
+      const startup = !this.#pastStartup && !before?.has(lane) && hasEvent(task, "startup");
       if (startup) this.#startup.add(lane);
       if (startup || skipped || before?.get(lane)?.hash !== task.hash) this.#arming.add(lane);
     }

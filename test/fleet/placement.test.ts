@@ -36,14 +36,19 @@ test("from a cold start tasks wait for minNodes, and losing nodes later stops no
   const each = { triggers: EVERY_SECOND, placement: { nodes: "all" }, run: mark("each") };
   // Were overlap forbidden, a run that dies with its node would hold up the task for a whole lease.
   const job = { triggers: EVERY_SECOND, overlap: "allow", run: mark("job") };
-  const fleet = await makeFleet({ job, each }, { cluster: { minNodes: 2 } });
+  const boot = { triggers: ["startup"], placement: { nodes: "all" }, run: mark("boot") };
+  const once = { triggers: ["startup"], placement: { labels: { node: "a" } }, run: mark("once") };
+  const fleet = await makeFleet({ job, each, boot, once }, { cluster: { minNodes: 2 } });
   const a = await fleet.start("a");
+  await expect.poll(() => marks("boot")).toHaveLength(1);
   await more(() => marks("each"), 3);
   expect([marks("job"), await taskStatus(a, "job")]).toMatchObject([[], { state: "waiting" }]);
   const b = await fleet.start("b");
   await more(() => marks("job"));
+  await expect.poll(() => [nodesOf(marks("boot")), marks("once").length]).toEqual([["a", "b"], 1]);
   await b.stop("SIGKILL");
   await more(() => marks("job"), 4);
+  expect(marks("boot")).toHaveLength(2);
   expectNoGap(await a.runs("job"));
 });
 
