@@ -1,16 +1,23 @@
+import { randomInt } from "node:crypto";
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
 
-async function listen(server) {
-  await once(server.listen(0, "127.0.0.1"), "listening");
+async function listen(server, port = 0) {
+  await once(server.listen(port, "127.0.0.1"), "listening");
   return server.address().port;
 }
 
+/** From below the ports that the system hands out, so that no other socket takes it while its server is down. */
 export async function freePort() {
   const server = createServer();
-  const port = await listen(server);
-  await once(server.close(), "close");
-  return port;
+  try {
+    const port = await listen(server, randomInt(12_000, 32_000));
+    await once(server.close(), "close");
+    return port;
+  } catch (error) {
+    if (error.code !== "EADDRINUSE") throw error;
+    return freePort();
+  }
 }
 
 /**

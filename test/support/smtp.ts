@@ -1,5 +1,7 @@
+import { once } from "node:events";
 import { SMTPServer } from "smtp-server";
 import { onTestFinished } from "vitest";
+import { freePort } from "./network.js";
 import { makeCertificate } from "./tls.js";
 
 /**
@@ -47,11 +49,10 @@ export async function startSmtp({ tls = "none", auth = undefined, refuse = undef
   };
 
   let server: SMTPServer;
-  let port = 0;
+  const port = await freePort();
   const start = async () => {
     server = new SMTPServer(options).on("error", () => {});
-    await new Promise((resolve) => server.listen(port, "127.0.0.1", resolve));
-    port = server.server.address().port;
+    await once(server.listen(port, "127.0.0.1"), "listening");
   };
   const stop = () => new Promise((resolve) => server.close(resolve));
   await start();
