@@ -15,12 +15,12 @@ test("a commit reads as its working tree does, links included", async () => {
     "ops/tasks.d/a b é.yaml": "one",
     "ops/tasks.d/deep/er/b.yaml": "",
     "ops/tasks.d.old/c.yaml": "not listed",
-    "shared/d.yaml": Buffer.from([0, 255, 10, 10]),
+    "common/d.yaml": Buffer.from([0, 255, 10, 10]),
   });
   const links = {
-    "file.yaml": "../../shared/d.yaml",
-    folder: "../../shared",
-    "chain.yaml": "folder/../shared/d.yaml",
+    "file.yaml": "../../common/d.yaml",
+    folder: "../../common",
+    "chain.yaml": "folder/../common/d.yaml",
     "absolute.yaml": join(tempDir({ x: "" }), "x"),
     "up.yaml": "../../../x",
     "dangling.yaml": "nothing",
@@ -37,7 +37,7 @@ test("a commit reads as its working tree does, links included", async () => {
   const inside = files.filter((file) => !file.outside);
   expect([files.length, inside.length]).toEqual([9, 5]);
   expect(await tree.read(inside)).toEqual(await folder.read(inside));
-  expect((await tree.find("./../shared/d.yaml")).id).toBe(repo.git("rev-parse", "HEAD:shared/d.yaml"));
+  expect((await tree.find("./../common/d.yaml")).id).toBe(repo.git("rev-parse", "HEAD:common/d.yaml"));
   expect((await tree.find("../../x")).outside).toBe(true);
   for (const path of ["tasks.d", "nothing", "tasks.d/folder/nothing", "tasks.d/file.yaml/x"]) {
     expect(await tree.find(path)).toBeUndefined();
