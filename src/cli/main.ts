@@ -16,6 +16,10 @@ const { version, description } = createRequire(import.meta.url)("../../package.j
 const program = new Command("rota").description(description).version(version).showSuggestionAfterError().exitOverride();
 for (const declare of groups) declare(program);
 
+// The YAML parser reads a variable at every token, and Node asks the system each time, which comes to a fifth of the
+// parsing. A plain copy does not. Child processes get the copy.
+process.env = { ...process.env };
+
 // `rota runs | head` closes the pipe early, which is no failure.
 process.stdout.on("error", (error: NodeJS.ErrnoException) => {
   if (error.code !== "EPIPE") throw error;

@@ -1,5 +1,4 @@
 import { type Command, Option } from "commander";
-import { copyEnvironment } from "../environment.js";
 
 /** Each flag can also be given as `ROTA_<FLAG>`. */
 function flag(syntax: string, description: string, fallback?: string): Option {
@@ -10,7 +9,6 @@ function flag(syntax: string, description: string, fallback?: string): Option {
 function common(command: Command): Command {
   const more = (value: string, earlier: string[] = []): string[] => [...earlier, value];
   return command
-    .hook("preAction", copyEnvironment)
     .addOption(flag("--environment <name>", "which of the repository's environments this is"))
     .addOption(flag("--node <name>", "this node's name (default: the host name)"))
     .addOption(flag("--label <key=value>", "a label for placement; repeat it, or separate with commas").argParser(more))

@@ -1,12 +1,10 @@
 import { type Command, Option } from "commander";
-import { copyEnvironment } from "../environment.js";
 
 const DIR = "the folder that holds tasks.d";
 
 export function declareCheck(program: Command): void {
   program
     .command("validate")
-    .hook("preAction", copyEnvironment)
     .description("check the tasks and rota.yaml, without running anything")
     .option("--dir <folder>", DIR, ".")
     .option("--environment <name>", "check this environment only, not every declared one")
@@ -18,7 +16,6 @@ export function declareCheck(program: Command): void {
 
   program
     .command("next")
-    .hook("preAction", copyEnvironment)
     .description("list a task's coming firings, or the next one of each task")
     .argument("[task]", "the task's name")
     .option("--dir <folder>", DIR, ".")

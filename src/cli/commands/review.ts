@@ -1,10 +1,8 @@
 import { type Command, Option } from "commander";
-import { copyEnvironment } from "../environment.js";
 
 export function declareReview(program: Command): void {
   program
     .command("plan")
-    .hook("preAction", copyEnvironment)
     .description("show what a change will do: tasks added, changed and removed, and their coming firings")
     .argument("[base]", "the commit to compare with (default: where this branch left the main one)")
     .argument("[head]", "the commit with the change (default: the working tree)")

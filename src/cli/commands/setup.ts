@@ -1,5 +1,4 @@
 import { Argument, type Command } from "commander";
-import { copyEnvironment } from "../environment.js";
 
 export function declareSetup(program: Command): void {
   program
@@ -11,7 +10,6 @@ export function declareSetup(program: Command): void {
 
   program
     .command("import")
-    .hook("preAction", copyEnvironment)
     .description("turn a crontab, Kubernetes CronJobs or a Bree job list into files in tasks.d")
     .addArgument(new Argument("<format>", "what the file is").choices(["crontab", "kubernetes", "bree"]))
     .argument("[file]", "the file, or - for standard input")

@@ -1,10 +1,8 @@
 import { type Command, Option } from "commander";
-import { copyEnvironment } from "../environment.js";
 
 export function declareTry(program: Command): void {
   program
     .command("try")
-    .hook("preAction", copyEnvironment)
     .description("run a task once, here, in the foreground")
     .argument("<task>", "the task's name")
     .option("--dir <folder>", "the folder that holds tasks.d", ".")
