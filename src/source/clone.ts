@@ -130,7 +130,7 @@ export class Clone {
       throw error;
     });
     this.stalls = 0;
-    // Most polls find nothing new, and starting a process is most of what an idle agent does.
+    // Most polls find nothing new, and starting a process is a large part of what an idle agent does.
     const noted = await readFile(join(dir, FETCHED), "utf8").catch(ifMissing);
     if (this.head && noted?.trim() === this.head) return this.head;
     return text(await this.git(["rev-parse", "--verify", `${FETCHED}^{commit}`], { env }));
