@@ -3,7 +3,7 @@ import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promi
 import { format, inspect } from "node:util";
 import { messageOf } from "../base/errors.js";
 import type { InlineAction, ScriptAction } from "../config/model.js";
-import type { Capture, Owner } from "./capture.js";
+import { type Capture, type Owner, wrap } from "./capture.js";
 import { loadFunction, type TaskFunction } from "./load.js";
 import { signalFamily } from "./processes.js";
 import { failed, LINGER, OUTPUT_LIMIT, OUTPUT_TOO_LARGE, type Outcome } from "./protocol.js";
@@ -47,11 +47,13 @@ export class Caller {
     this.#capture = capture;
     process.on("uncaughtException", (error) => {
       const run = this.#run;
-      const origin = capture.origin.getStore() ?? run;
       this.#spent = true;
       if (!run) process.exit(1);
       // What another task's finished run left behind does not fail this one.
-      if (origin?.task === run.task) run.crash?.(this.#failure(error));
+      if (!capture.isLeftover()) run.crash?.(this.#failure(error));
+    });
+    wrap(process, "exit", () => {
+      if (this.#run && capture.isLeftover()) throw new Error("the run that this belongs to is over");
     });
   }
 

@@ -60,10 +60,15 @@ export class Capture {
     }
   }
 
+  /** Whether the running code descends from another task. What an earlier run of this one opened may still serve it. */
+  isLeftover(): boolean {
+    const origin = this.origin.getStore();
+    return origin !== undefined && origin.task !== this.#current?.task;
+  }
+
   write(data: string | Uint8Array): void {
     const owner = this.#current;
-    // A connection that an earlier run of the task opened may call back for this one. Other tasks' leftovers may not.
-    if (!owner || (this.origin.getStore() ?? owner).task !== owner.task) return;
+    if (!owner || this.isLeftover()) return;
     const bytes = typeof data === "string" ? Buffer.from(data) : data;
     // Once the job has a pipe, all its output goes that way, to stay in order.
     if (this.#pipe !== undefined) fs.writeFileSync(this.#pipe, bytes);
@@ -137,7 +142,7 @@ export class Capture {
 }
 
 /** Lets `adjust` change the arguments of each call to a method. */
-function wrap(target: object, name: string, adjust: (args: unknown[]) => void): void {
+export function wrap(target: object, name: string, adjust: (args: unknown[]) => void): void {
   const methods = target as Record<string, (...args: unknown[]) => unknown>;
   methods[name] = new Proxy(methods[name] as () => unknown, {
     apply(method, self, args) {

@@ -90,6 +90,8 @@ export class Thread<Job extends Work> {
     worker.on("error", (error) => this.#crashed(error));
     // These come before Bree's own listeners, which end the worker.
     worker.prependListener("exit", (exitCode) => {
+      // The exit can overtake a result that the worker sent first. Ending reads it.
+      this.end();
       const clean = this.#plain && exitCode === 0;
       this.#outcome ??= clean
         ? { status: "succeeded" }

@@ -119,6 +119,21 @@ test("work left behind ends with its run and never reaches another", async () =>
   expect(next.output).not.toBe(first.output);
 });
 
+test.each(['throw new Error("old")', "process.exit(3)"])("a leftover timer's %s fails no other task", async (code) => {
+  const { finish } = await setUp();
+  // Much output keeps the host behind, so that the worker may be gone before its result is read.
+  const next =
+    "globalThis.next = true; await new Promise((r) => setTimeout(r, 10)); for (let n = 900; n--; ) ctx.log(n)";
+  const lanes = Array.from({ length: 8 }, async (_, lane) => {
+    const more = { env: { LANE: String(lane) } };
+    for (let round = 0; round < 8; round++) {
+      await finish(inline(`setInterval(() => { if (globalThis.next) ${code} }, 1).unref()`), more);
+      expect(await finish(inline(next), more)).toMatchObject({ status: "succeeded" });
+    }
+  });
+  await Promise.all(lanes);
+});
+
 test("all kinds of output land on the right run, in order", async () => {
   const { finish } = await setUp();
   const code = `const n = ctx.input; console.log("a" + n); await new Promise((r) => setTimeout(r, n % 5));
