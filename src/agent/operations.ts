@@ -133,7 +133,7 @@ export class FleetOperations implements Operations {
         ledger.close(run, "cancelled", reason);
         if (live) {
           const reach = { ...this.options.reach, generation: live.generation };
-          await new AfterTriggers(tx, ledger, live.revision, reach).fire([{ run, output: null }], []);
+          await new AfterTriggers(tx, ledger, live.revision, reach).fire([{ run, output: null }]);
         }
       } else if (run?.open && run.readyAt !== null) {
         ledger.change(run, { readyAt: null, cancel: reason });

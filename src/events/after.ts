@@ -11,11 +11,11 @@ import { offer, type Reach } from "../runs/offer.js";
 import { conclude } from "../runs/results.js";
 import { isTimed } from "../runs/state.js";
 import { insertMany } from "../store/batch.js";
-import { firingStates, runsAt, takeJoins } from "../store/events.js";
+import { deleteJoin, firingStates, NOTHING_WAITING, runsAt, takeHandovers, WAITING_PAGE } from "../store/events.js";
 import { readFleet } from "../store/fleet.js";
 import { runPayloads, runStates } from "../store/lanes.js";
 import type { Sql } from "../store/store.js";
-import type { JoinRow } from "../store/tables.js";
+import type { HandoverRow, JoinRow } from "../store/tables.js";
 import { localIso } from "../triggers/zone.js";
 
 type After = Extract<EventTrigger, { kind: "after" }>;
@@ -50,9 +50,10 @@ export function followersOf(revision: Revision, name: string): Task[] {
   return followers.get(name) ?? [];
 }
 
-function joinRow(task: string, { scheduledAt, id }: Run, generation: number | null = null): JoinRow {
-  const runId = generation === null ? null : id;
-  return { id: `${task} ${runId ?? scheduledAt}`, task, scheduledAt, runId, generation };
+/** The followers that a lagging node has left to another. */
+export function untold(revision: Revision, { task, told }: HandoverRow): Task[] {
+  const names = new Set<string>(JSON.parse(told));
+  return followersOf(revision, task).filter(({ name }) => !names.has(name));
 }
 
 /** The ledger must hold every lane of the followers. */
@@ -67,54 +68,42 @@ export class AfterTriggers {
     private readonly reach: Reach & { generation: number },
   ) {}
 
-  /** Fires what follows these runs, and looks again at what was waiting for other nodes. */
-  async fire(finished: Finished[], waiting: JoinRow[]): Promise<void> {
-    if (finished.length + waiting.length === 0) return;
-    const { tx, revision } = this;
+  /** Fires what follows these runs, and looks again at what was waiting. Returns whether more hand-overs may wait. */
+  async fire(finished: Finished[], { joins, handovers } = NOTHING_WAITING): Promise<boolean> {
+    if (finished.length + joins.length + handovers.length === 0) return false;
+    const { tx, revision, ledger } = this;
     const { generation } = this.reach;
     const lagging = tx.shared && (await readFleet(tx)).generation > generation;
     // A node that lags knows only the followers that have not changed since. It leaves the rest to another.
     const known = (task: string): boolean =>
-      !lagging || (revision.tasks.has(task) && !this.#changedSince(task, generation));
-    const handedOver = waiting.filter(({ runId }) => runId !== null);
-    if (lagging) {
-      const rows = finished.map(({ run }) => joinRow("", run, generation));
-      await insertMany(tx, "joins", rows);
-    } else if (handedOver.length > 0) {
-      await this.#takeOver(await takeJoins(tx, handedOver));
-    }
+      !lagging || (revision.tasks.has(task) && ledger.lanesOf(task).every((lane) => lane.generation <= generation));
 
-    for (const join of waiting) if (join.runId === null && known(join.task)) this.#joins.set(join.id, join);
+    if (!lagging) await this.#takeOver(await takeHandovers(tx, handovers));
+    for (const join of joins) if (known(join.task)) this.#joins.set(join.id, join);
+    const left: HandoverRow[] = [];
     for (const outcome of finished) {
-      for (const task of followersOf(revision, outcome.run.task)) if (known(task.name)) this.#tell(task, outcome);
+      const { id: runId, task } = outcome.run;
+      const followers = followersOf(revision, task).filter(({ name }) => known(name));
+      for (const follower of followers) this.#tell(follower, outcome);
+      if (lagging) left.push({ runId, task, told: JSON.stringify(followers.map(({ name }) => name)) });
     }
-    if (this.#joins.size > 0) await saveLedger(tx, this.ledger);
+    await insertMany(tx, "handovers", left);
+    if (this.#joins.size > 0) await saveLedger(tx, ledger);
     for (const join of this.#joins.values()) {
-      if (await this.#join(join)) await takeJoins(tx, [join]);
+      if (await this.#join(join)) await deleteJoin(tx, join.id);
       else await insertMany(tx, "joins", [join]);
     }
+    return !lagging && handovers.length === WAITING_PAGE;
   }
 
-  #changedSince(task: string, generation: number): boolean {
-    return this.ledger.lanesOf(task).some((lane) => lane.generation > generation);
-  }
-
-  /** This takes two sweeps, since a follower's lanes are locked only once a row names it. */
-  async #takeOver(rows: JoinRow[]): Promise<void> {
-    const ids = rows.map(({ runId }) => runId as string);
-    const runs = new Map((await runStates(this.tx, ids)).map((run) => [run.id, run]));
-    const split: JoinRow[] = [];
-    for (const { task: name, runId, generation } of rows) {
-      const run = runs.get(runId as string);
-      if (!run) continue;
-      for (const task of followersOf(this.revision, run.task)) {
-        if (name === "") split.push(joinRow(task.name, run, generation));
-        if (name !== task.name || !this.#changedSince(name, generation as number)) continue;
-        const { output } = (await runPayloads(this.tx, [run.id])).get(run.id) ?? {};
-        this.#tell(task, { run, output: JSON.parse(output ?? "null") });
-      }
+  async #takeOver(rows: HandoverRow[]): Promise<void> {
+    const followers = new Map(rows.map((row) => [row.runId, untold(this.revision, row)]));
+    const ids = [...followers.keys()].filter((id) => followers.get(id)?.length);
+    const payloads = await runPayloads(this.tx, ids);
+    for (const run of await runStates(this.tx, ids)) {
+      const output = JSON.parse(payloads.get(run.id)?.output ?? "null");
+      for (const task of followers.get(run.id) ?? []) this.#tell(task, { run, output });
     }
-    await insertMany(this.tx, "joins", split);
   }
 
   #tell(task: Task, outcome: Finished): void {
@@ -125,8 +114,8 @@ export class AfterTriggers {
       if (alone || !this.#isJoin(after)) {
         this.#follow(task, after, [outcome], run.scheduledAt, run.id);
       } else {
-        const join = joinRow(task.name, run);
-        this.#joins.set(join.id, join);
+        const id = `${task.name} ${run.scheduledAt}`;
+        this.#joins.set(id, { id, task: task.name, scheduledAt: run.scheduledAt });
       }
     }
   }

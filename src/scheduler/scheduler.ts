@@ -268,6 +268,7 @@ export class Scheduler {
       // A claim made just before a long freeze is stale by now. The next sweep sorts it out.
       if (this.options.leaseValid()) this.options.launch(duty, outcome);
       else this.#sweepAt = 0;
+      if (outcome.sweepAgain) this.sweep();
       this.#note(outcome, duty === this.#duty);
       // A run that outlived its lane may have held up the lanes that replaced it.
       this.#poll ||= reports.some(({ ended, lane }) => ended && !outcome.ledger.lanes.has(lane));

@@ -1,6 +1,6 @@
 // One transaction: store what ended, fire what follows and what is due, and claim what may start.
 import type { Json } from "../base/json.js";
-import { AfterTriggers, type Finished, followersOf } from "../events/after.js";
+import { AfterTriggers, type Finished, followersOf, untold } from "../events/after.js";
 import { laneId, taskOfLane } from "../reconcile/placement.js";
 import type { Ledger, Run } from "../runs/ledger.js";
 import { openLedger, saveLedger } from "../runs/ledger-store.js";
@@ -8,7 +8,7 @@ import type { Reach } from "../runs/offer.js";
 import { isAwaited, type Report } from "../runs/report.js";
 import { conclude } from "../runs/results.js";
 import { isTimed } from "../runs/state.js";
-import { waitingJoins } from "../store/events.js";
+import { NOTHING_WAITING, readWaiting } from "../store/events.js";
 import { runPayloads } from "../store/lanes.js";
 import { writeLogs } from "../store/logs.js";
 import type { Sql } from "../store/store.js";
@@ -39,6 +39,8 @@ export interface Outcome {
   payloads: Awaited<ReturnType<typeof runPayloads>>;
   /** Journals of runs that are no longer this node's to continue. */
   refused: Set<Report>;
+  /** The sweep found more than one transaction takes. */
+  sweepAgain: boolean;
 }
 
 /** Returns the runs that ended for good. */
@@ -77,15 +79,18 @@ export async function tick(tx: Sql, work: Work): Promise<Outcome> {
   const { self, duty, reports } = work;
   const { revision } = duty.checkout;
   const orphans = work.sweep ? await findOrphans(tx, self, work.sweep) : [];
-  const joins = work.sweep ? await waitingJoins(tx) : [];
+  const waiting = work.sweep ? await readWaiting(tx) : NOTHING_WAITING;
   const ending = [
     ...reports.filter((report) => report.ended).map((report) => report.lane),
     ...orphans.map((run) => laneId(run.task, run.scope)),
   ];
-  const followers = ending.flatMap((lane) => followersOf(revision, taskOfLane(lane)).map((task) => task.name));
+  const followers = [
+    ...ending.flatMap((lane) => followersOf(revision, taskOfLane(lane))),
+    ...waiting.handovers.flatMap((row) => untold(revision, row)),
+  ];
   const wanted = {
     lanes: [...new Set([...work.lanes, ...ending, ...reports.map((report) => report.lane)])],
-    tasks: [...new Set([...followers, ...joins.map((join) => join.task)])],
+    tasks: [...new Set([...followers.map(({ name }) => name), ...waiting.joins.map(({ task }) => task)])],
     runs: [...reports.map((report) => report.runId), ...orphans.map(({ id }) => id)],
     headsOnly: true,
   };
@@ -94,7 +99,8 @@ export async function tick(tx: Sql, work: Work): Promise<Outcome> {
   const refused = new Set<Report>();
   const finished = await takeReports(tx, ledger, work, refused);
   const recovered = await recover(tx, ledger, self, duty, orphans);
-  await new AfterTriggers(tx, ledger, revision, duty).fire([...finished, ...recovered.finished], joins);
+  const afters = new AfterTriggers(tx, ledger, revision, duty);
+  const sweepAgain = await afters.fire([...finished, ...recovered.finished], waiting);
 
   const claims = new Claims(ledger, self, duty, work.room);
   // Lanes that have waited for room come before those that just made some.
@@ -114,5 +120,5 @@ export async function tick(tx: Sql, work: Work): Promise<Outcome> {
     tx,
     withPayload.map(({ id }) => id),
   );
-  return { ledger, claims, rollbacks: recovered.rollbacks, payloads, refused };
+  return { ledger, claims, rollbacks: recovered.rollbacks, payloads, refused, sweepAgain };
 }

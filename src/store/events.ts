@@ -1,6 +1,6 @@
-// What event triggers remember: deliveries already taken, and joins still waiting.
+// What event triggers remember: deliveries already taken, and joins and hand-overs still waiting.
 import type { Sql } from "./store.js";
-import type { DeliveryRow, JoinRow } from "./tables.js";
+import type { DeliveryRow, HandoverRow, JoinRow } from "./tables.js";
 
 /** Each delivery with the state of its latest run, which is null once that has left the history. */
 export async function findDeliveries(tx: Sql, ids: string[]) {
@@ -35,15 +35,31 @@ export async function expireDeliveries(store: Sql, ids: string[], expiresAt: num
   await store.db.updateTable("deliveries").set({ expiresAt }).where(store.dialect.oneOf("id", ids)).execute();
 }
 
-export function waitingJoins(store: Sql): Promise<JoinRow[]> {
-  return store.db.selectFrom("joins").selectAll().limit(1000).execute();
+/** The most joins, and the most hand-overs, in one transaction. */
+export const WAITING_PAGE = 1000;
+
+export interface Waiting {
+  joins: JoinRow[];
+  handovers: HandoverRow[];
 }
 
-/** Deletes joins, and returns those that no other node had taken first. */
-export async function takeJoins(tx: Sql, joins: JoinRow[]): Promise<JoinRow[]> {
-  if (joins.length === 0) return [];
-  const ids = joins.map(({ id }) => id);
-  return tx.db.deleteFrom("joins").where(tx.dialect.oneOf("id", ids)).returningAll().execute();
+export const NOTHING_WAITING: Waiting = { joins: [], handovers: [] };
+
+export async function readWaiting(store: Sql): Promise<Waiting> {
+  const joins = await store.db.selectFrom("joins").selectAll().limit(WAITING_PAGE).execute();
+  const handovers = await store.db.selectFrom("handovers").selectAll().limit(WAITING_PAGE).execute();
+  return { joins, handovers };
+}
+
+export async function deleteJoin(tx: Sql, id: string): Promise<void> {
+  await tx.db.deleteFrom("joins").where("id", "=", id).execute();
+}
+
+/** Deletes hand-overs, and returns those that no other node had taken first. */
+export async function takeHandovers(tx: Sql, rows: HandoverRow[]): Promise<HandoverRow[]> {
+  if (rows.length === 0) return [];
+  const ids = rows.map(({ runId }) => runId);
+  return tx.db.deleteFrom("handovers").where(tx.dialect.oneOf("runId", ids)).returningAll().execute();
 }
 
 /** Every record of a task for one scheduled time, oldest first. */

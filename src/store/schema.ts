@@ -46,8 +46,8 @@ const first: Migration = {
     "create table pauses (task text primary key, actor text not null, reason text, at bigint not null, until bigint)",
     `create table deliveries (
       id text primary key, version text not null, "runId" text not null, offers bigint not null, "expiresAt" bigint)`,
-    `create table joins (
-      id text primary key, task text not null, "scheduledAt" bigint not null, "runId" text, generation bigint)`,
+    `create table joins (id text primary key, task text not null, "scheduledAt" bigint not null)`,
+    `create table handovers ("runId" text primary key, task text not null, told text not null)`,
     `create table signals (
       seq ${serial}, at bigint not null, kind text not null, task text, scope text, "runId" text,
       count bigint not null, detail text)`,

@@ -186,15 +186,20 @@ export interface DeliveryRow {
   expiresAt: number | null;
 }
 
-/** An `after` trigger that waits: for the other nodes of a fan-out or, with `runId`, for a node that is up to date. */
+/** An `after` trigger that waits for the other nodes of a fan-out. */
 export interface JoinRow {
   id: string;
-  /** The follower. Empty until a node that knows the followers has split the row into one for each. */
+  /** The follower. */
   task: string;
   scheduledAt: number;
-  /** A run that ended on a node that lagged, and the generation that the node was on. */
-  runId: string | null;
-  generation: number | null;
+}
+
+/** A run that ended on a node that lagged. It waits for one that knows all its followers. */
+export interface HandoverRow {
+  runId: string;
+  task: string;
+  /** JSON: the followers that the lagging node has dealt with. */
+  told: string;
 }
 
 /** Something for the alerts to consider, stored in the transaction that made it true. */
@@ -251,6 +256,7 @@ export interface Tables {
   pauses: PauseRow;
   deliveries: DeliveryRow;
   joins: JoinRow;
+  handovers: HandoverRow;
   signals: SignalTable;
   alerting: AlertingRow;
   incidents: IncidentRow;

@@ -62,6 +62,7 @@ const enrol = (store, name) =>
   );
 
 const SWEEP = { sweep: { expired: new Map(), holds: () => false } };
+const BUSY = { sweep: { expired: new Map(), holds: () => true } };
 
 /** Adds records to a task's lane, as an operator's run does. */
 const record = (store, task, firings) =>
@@ -345,15 +346,40 @@ test("a run that ends on a node that lags is followed as the fleet's commit says
   const current = await deploy(store, { ...same, ...added, "tasks.d/dropped.yaml": "run: 'true'" }, 2);
   const reports = (await lagging(1000)).claims.started.map((run) => ended(run, "succeeded", run.task));
   await lagging(1100, { reports });
-  const busy = { sweep: { expired: new Map(), holds: () => true } };
-  for (const at of [1200, 1300, 1400]) for (const tickAt of [lagging, current]) await tickAt(at, busy);
+  for (const tickAt of [lagging, current]) await tickAt(1200, BUSY);
   const followers = (await runs(store)).filter(({ trigger }) => trigger === "after");
   expect(followers.map(({ task, scheduledAt, input }) => [task, scheduledAt - T0, JSON.parse(input)]).sort()).toEqual([
     ["added", 1000, "job"],
     ["join", 1000, { job: "job", too: "too" }],
     ["same", 1000, "job"],
   ]);
-  expect(await all(store, "joins")).toEqual([]);
+  expect([await all(store, "joins"), await all(store, "handovers")]).toEqual([[], []]);
+});
+
+test("a follower that a lagging node has fired does not fire again once its condition is edited", async () => {
+  const store = await open("postgres");
+  const files = (condition) => ({
+    "tasks.d/job.yaml": EVERY,
+    "tasks.d/next.yaml": `run: 'true'\ntriggers: [{after: {task: job, if: ${condition}}}]`,
+  });
+  const lagging = await deploy(store, files("output > 0"));
+  await deploy(store, files("output > 0"), 2);
+  const [run] = (await lagging(1000)).claims.started;
+  await lagging(1100, { reports: [ended(run, "succeeded", 5)] });
+  await (await deploy(store, files("output > 1"), 3))(1200, BUSY);
+  expect((await runs(store)).map(({ task }) => task)).toEqual(["job", "next"]);
+});
+
+test("a node that is up to date sweeps again at once while hand-overs are left", async () => {
+  const store = await open("postgres");
+  const job = { "tasks.d/job.yaml": EVERY };
+  const lagging = await deploy(store, job);
+  const current = await deploy(store, job, 2);
+  const rows = Array.from({ length: 1500 }, (_, n) => ({ runId: `${n}`, task: "job", told: "[]" }));
+  await insertMany(store, "handovers", rows);
+  const again = [];
+  for (const tickAt of [lagging, current, current]) again.push((await tickAt(100, BUSY)).sweepAgain);
+  expect([again, await all(store, "handovers")]).toEqual([[false, true, false], []]);
 });
 
 test("a copy from SQLite holds the same rows, and goes on from there", async () => {
