@@ -24,8 +24,13 @@ export interface Caller extends Identity {
   grant: Grant;
 }
 
+/** Node reads each byte of a header as a character. */
+export function headerOf(request: FastifyRequest, name: string): string {
+  return Buffer.from(String(request.headers[name] ?? ""), "latin1").toString();
+}
+
 export function bearerOf(request: FastifyRequest): string | undefined {
-  return /^Bearer +(.+)$/i.exec(request.headers.authorization ?? "")?.[1];
+  return /^Bearer +(.+)$/is.exec(headerOf(request, "authorization"))?.[1];
 }
 
 /** Random texts that stand for a grant for a while. Each is good only for the `place` it was issued for. */
@@ -100,9 +105,8 @@ export class Access {
   identify(request: FastifyRequest): Caller {
     const token = bearerOf(request);
     if (token !== undefined) {
-      const user = request.headers["x-rota-user"];
-      const name = typeof user === "string" ? Buffer.from(user, "latin1").toString().slice(0, 64) : undefined;
-      const caller = this.#caller({ hash: sha256(token), user: name });
+      const user = headerOf(request, "x-rota-user").slice(0, 64) || undefined;
+      const caller = this.#caller({ hash: sha256(token), user });
       if (!caller) throw new HttpError(401, "the token is not known: it is mistyped, revoked or not yet committed");
       return caller;
     }

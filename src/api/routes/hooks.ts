@@ -6,7 +6,7 @@ import type { FastifyRequest } from "fastify";
 import { sameSecret } from "../../base/digest.js";
 import { messageOf, UsageError, UserError } from "../../base/errors.js";
 import type { Json } from "../../base/json.js";
-import { bearerOf } from "../access.js";
+import { bearerOf, headerOf } from "../access.js";
 import type { AgentContext } from "../context.js";
 import { type Api, findTask, fleetOf, HttpError, route } from "../route.js";
 import { flag, list, object, text } from "../schema.js";
@@ -24,15 +24,11 @@ const DELIVERY_HEADERS = [
 const LARGEST_PUSH = 25 * 2 ** 20;
 
 const bodyOf = (request: FastifyRequest): Buffer => (request.body as Buffer | undefined) ?? Buffer.alloc(0);
-const headerOf = (request: FastifyRequest, name: string): string => String(request.headers[name] ?? "");
 
 /** Returns the secret. Refuses alike a wrong one and an address that has none, so that names cannot be probed. */
 function authenticate(agent: AgentContext, request: FastifyRequest, names: string[]): string {
   if (!agent.checkout()) throw new HttpError(503, "not ready");
-  // Node reads each byte of a header as a character.
-  const tokens = [bearerOf(request) ?? "", headerOf(request, "x-gitlab-token")].map((bytes) =>
-    Buffer.from(bytes, "latin1").toString(),
-  );
+  const tokens = [bearerOf(request) ?? "", headerOf(request, "x-gitlab-token")];
   const signatures = ["x-hub-signature-256", "x-gitea-signature"].map((header) =>
     headerOf(request, header).toLowerCase().replace("sha256=", ""),
   );
@@ -85,7 +81,8 @@ export function hookRoutes({ app, agent }: Api): void {
           const secret = authenticate(agent, request, secrets);
           // GitHub sends this when a hook is set up, which is no reason to run the task.
           if (headerOf(request, "x-github-event") === "ping") return { runs: [], repeated: false };
-          const deliveryId = DELIVERY_HEADERS.map((name) => headerOf(request, name)).find(Boolean);
+          // As bytes: decoding could make two ids one.
+          const deliveryId = DELIVERY_HEADERS.map((name) => String(request.headers[name] ?? "")).find(Boolean);
           if (deliveryId && deliveryId.length > 500) throw new UsageError("a delivery id has at most 500 characters");
           const { operations } = fleetOf(agent);
           return operations.deliver(task, { input: inputOf(request, secret), deliveryId }).catch((error) => {
