@@ -26,27 +26,41 @@ export async function patiently<T>({ log, stopping, options }: Parts, work: () =
   }
 }
 
-async function moveUp(file: string, identity: Identity, store: Store, { log, options }: Parts): Promise<void> {
+/** Copies the node's history if the database is new. Returns why it did not. */
+async function moveUp(file: string, identity: Identity, store: Store): Promise<string | undefined> {
   const old = await openSqlite(file);
   try {
     const { origin } = await readFleet(old);
-    const own = origin !== null && isSameFleet(JSON.parse(origin), identity);
-    const copied = await transact(store, async (tx) => {
-      if ((await lockFleet(tx)).origin !== null || !own) return false;
+    if (origin === null || !isSameFleet(JSON.parse(origin), identity)) return "the node followed something else then";
+    return await transact(store, async (tx) => {
+      if ((await lockFleet(tx)).origin !== null) return "that is in use already";
       await copyDatabase(old, tx);
-      return true;
+      return undefined;
     });
-    // If the database is another fleet's, this throws, and the history stays for the next start.
-    await bindFleet(store, identity, options.rebind);
-    const why = own ? "that is in use already" : "the node followed something else then";
-    if (copied) log.info("moved this node's history into the database");
-    else log.warn(`this node's own history was not moved into the database, as ${why}. It stays in ${file}.standalone`);
   } finally {
     await old.close();
   }
-  await rename(file, `${file}.standalone`);
 }
 
+async function bind(store: Store, file: string, identity: Identity, parts: Parts): Promise<void> {
+  const { log, options } = parts;
+  const moving = store.shared && existsSync(file);
+  const why = moving && (await patiently(parts, () => moveUp(file, identity, store)));
+  // If the database is another fleet's, this throws, and the history stays for the next start.
+  await patiently(parts, () => bindFleet(store, identity, options.rebind));
+  if (!moving) return;
+  await rename(file, `${file}.standalone`);
+  if (why)
+    log.warn(`this node's own history was not moved into the database, as ${why}. It stays in ${file}.standalone`);
+  else log.info("moved this node's history into the database");
+}
+
+async function openShared(parts: Parts, url: string): Promise<Store> {
+  const { openPostgres } = await import("../store/postgres.js");
+  return patiently(parts, () => openPostgres(url));
+}
+
+/** Opens the database, which must be new or belong to this fleet. */
 export async function openStore(parts: Parts, identity: Identity): Promise<Store> {
   const { options, state } = parts;
   const file = state.path(SQLITE_FILE);
@@ -56,14 +70,10 @@ export async function openStore(parts: Parts, identity: Identity): Promise<Store
         "time. Give it --database, or start once with --rebind to take it out of the cluster.",
     );
   }
-  if (options.database === undefined) return openSqlite(file);
-  const { openPostgres } = await import("../store/postgres.js");
-  const store = await patiently(parts, () => openPostgres(options.database as string));
-  if (existsSync(file)) {
-    await patiently(parts, () => moveUp(file, identity, store, parts)).catch(async (error) => {
-      await store.close();
-      throw error;
-    });
-  }
+  const store = await (options.database === undefined ? openSqlite(file) : openShared(parts, options.database));
+  await bind(store, file, identity, parts).catch(async (error) => {
+    await store.close();
+    throw error;
+  });
   return store;
 }

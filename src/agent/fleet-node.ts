@@ -6,7 +6,7 @@ import type { Checkout } from "../attempt/model.js";
 import { adopt } from "../cluster/adopt.js";
 import { Clock } from "../cluster/clock.js";
 import { Heartbeat, type OwnState } from "../cluster/heartbeat.js";
-import { bindFleet, claimName, type Identity } from "../cluster/join.js";
+import { claimName, type Identity } from "../cluster/join.js";
 import { DEFAULT_SETTINGS } from "../config/defaults.js";
 import { storable } from "../store/batch.js";
 import { addAudit, readFleet } from "../store/fleet.js";
@@ -49,7 +49,6 @@ export class FleetNode implements Node {
     await this.#alerts.open();
     const store = await openStore(this.parts, identity);
     this.#store = store;
-    await patiently(this.parts, () => bindFleet(store, identity, options.rebind));
     await state.remember({ clustered: store.shared });
     const self = { name: options.node, incarnation: this.#incarnation };
     const labels = JSON.stringify({ ...options.labels, node: options.node });
