@@ -12,7 +12,7 @@ export interface Exports {
   open: boolean;
 }
 
-type UsedFile = { id: string; exports?: Exports } | "missing" | "outside";
+type UsedFile = { id: string; executable?: boolean; exports?: Exports } | "missing" | "outside";
 
 const COMMENTS = /^[ \t]*(\/\/.*|\/\*[\s\S]*?(\*\/|(?![\s\S])))/gm;
 const COMMON_JS =
@@ -50,7 +50,7 @@ export class UsedFiles {
     const read = async () => (bytes ??= (await this.tree.read([file]))[0] as Uint8Array);
     // Ids of a SHA-256 repository would differ from those computed for its working tree.
     const id = file.id?.length === 40 ? file.id : blobId(await read());
-    if (!script) return { id };
+    if (!script) return { id, executable: file.executable };
     const exports = this.known?.get(id) ?? (await exportsOf(new TextDecoder().decode(await read())));
     this.exports.set(id, exports);
     return { id, exports };
@@ -91,8 +91,11 @@ function checkUse(
 ): void {
   const report = place.into(findings);
   if (!script) {
-    if (file === "missing" && !prepared)
+    // `prepare` may yet make the file, or change its mode.
+    if (prepared || file === "outside") return;
+    if (file === "missing")
       report.warn(`${path} is not in the repository: paths start at the folder that holds tasks.d`);
+    else if (file.executable === false) report.warn(`${path} is not executable: chmod +x it, and commit that`);
   } else if (file === "missing") {
     report.at("file").error(`the script ${path} does not exist: paths start at the folder that holds tasks.d`);
   } else if (file === "outside") {

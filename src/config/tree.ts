@@ -6,6 +6,8 @@ export interface TreeFile {
   id?: string;
   /** The path, or a link on it, leads out of the repository or nowhere. Such a file cannot be read. */
   outside?: boolean;
+  /** Known where a file is looked up by its path. */
+  executable?: boolean;
 }
 
 /** The files of a commit or of a working tree. */

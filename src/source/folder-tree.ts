@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
+import { constants, existsSync, readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { dirname, join, resolve, sep } from "node:path";
 import type { Tree, TreeFile } from "../config/tree.js";
 
@@ -61,7 +61,9 @@ export function folderTree(dir: string, top?: string): Tree {
       const real = realPath(full);
       if (!isInside(real ?? full)) return { path, size: 0, outside: true };
       const stats = real ? statSync(real) : undefined;
-      return stats?.isFile() ? { path, size: stats.size } : undefined;
+      return stats?.isFile()
+        ? { path, size: stats.size, executable: (stats.mode & constants.S_IXUSR) !== 0 }
+        : undefined;
     },
     read: async (files) => files.map((file) => readFileSync(`${root}${sep}${file.path}`)),
   };

@@ -9,6 +9,7 @@ interface Entry {
   kind: "file" | "folder" | "link";
   id: string;
   size: number;
+  executable: boolean;
 }
 
 /** Entries by path from the top of the repository, and the targets of the links among them by blob id. */
@@ -20,7 +21,7 @@ interface Listing {
 /** Where a path leads once its links are followed. */
 type Place = { path: string; entry: Entry } | "outside" | undefined;
 
-const TOP: Entry = { kind: "folder", id: "", size: 0 };
+const TOP: Entry = { kind: "folder", id: "", size: 0, executable: false };
 /** As many as Linux follows in one path. */
 const MOST_LINKS = 40;
 /** Links to folders that link to folders can make a few files appear under millions of names. */
@@ -75,7 +76,7 @@ async function readListing(git: Git, commit: string, folder: string): Promise<Li
     const kind = type !== "blob" ? "folder" : mode === "120000" ? "link" : "file";
     if (kind !== "folder" && Number.isNaN(Number(size))) throw new GitFailure(`object ${id} is missing or damaged`);
     if (kind === "link") links.push(id);
-    entries.set(line.slice(tab + 1), { kind, id, size: Number(size) });
+    entries.set(line.slice(tab + 1), { kind, id, size: Number(size), executable: mode === "100755" });
     if (entries.size % 5000 === 0) await breathe();
   }
   const targets = await readObjects(git, links);
@@ -166,8 +167,8 @@ export async function gitTree(git: Git, commit: string, base: string): Promise<T
   };
 }
 
-function fileOf(path: string, { id, size }: Entry): TreeFile {
-  return { path, size, id };
+function fileOf(path: string, { id, size, executable }: Entry): TreeFile {
+  return { path, size, id, executable };
 }
 
 /** One file as text, unless it is missing or leads out of the repository. */

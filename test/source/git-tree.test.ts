@@ -2,6 +2,7 @@ import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { UserError } from "../../src/base/errors.js";
+import { loadRevision } from "../../src/config/load.js";
 import { folderTree } from "../../src/source/folder-tree.js";
 import { commitTree } from "../../src/source/git-tree.js";
 import { tempDir } from "../support/files.js";
@@ -41,6 +42,23 @@ test("a commit reads as its working tree does, links included", async () => {
   expect((await tree.find("../../x")).outside).toBe(true);
   for (const path of ["tasks.d", "nothing", "tasks.d/folder/nothing", "tasks.d/file.yaml/x"]) {
     expect(await tree.find(path)).toBeUndefined();
+  }
+});
+
+test("a command that is missing or not executable gets a warning, from a commit and from a working tree", async () => {
+  const repo = makeRepo({
+    "tasks.d/good.yaml": "run: bin/good.sh",
+    "tasks.d/missing.yaml": "run: bin/missing.sh",
+    "tasks.d/plain.yaml": "run: bin/plain.sh --all",
+    "tasks.d/through-shell.yaml": "run: sh bin/plain.sh",
+    "bin/good.sh": "#!/bin/sh",
+    "bin/plain.sh": "true",
+  });
+  for (const tree of [(await commitTree(repo.dir, "main")).tree, folderTree(repo.dir)]) {
+    expect((await loadRevision(tree)).problems).toMatchObject([
+      { severity: "warning", message: expect.stringContaining("bin/missing.sh is not in the repository") },
+      { severity: "warning", message: expect.stringContaining("bin/plain.sh is not executable") },
+    ]);
   }
 });
 
