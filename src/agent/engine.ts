@@ -7,7 +7,7 @@ import { monotonic } from "../base/timer.js";
 import { assign, assignmentKey, isAvailable, isExpected, lanesOwnedBy, scopesOf } from "../cluster/assignment.js";
 import type { Heartbeat } from "../cluster/heartbeat.js";
 import type { Revision } from "../config/model.js";
-import { followersOf } from "../events/after.js";
+import { joinedWith } from "../events/after.js";
 import { FileTriggers } from "../events/files.js";
 import { withRemotes } from "../remote/dispatch.js";
 import { ActiveRuns } from "../runs/active.js";
@@ -104,7 +104,7 @@ export class Engine {
       log,
       now,
       limits: () => revision()?.settings.history,
-      isFollowed: (task) => followersOf(revision() as Revision, task).length > 0,
+      joinedWith: (task) => joinedWith(revision() as Revision, task),
     });
   }
 

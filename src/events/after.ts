@@ -50,6 +50,22 @@ export function followersOf(revision: Revision, name: string): Task[] {
   return followers.get(name) ?? [];
 }
 
+function isJoin(revision: Revision, { tasks }: After): boolean {
+  return tasks.length > 1 || revision.tasks.get(tasks[0] as string)?.placement.spread !== "one";
+}
+
+/** The tasks whose unfinished runs may yet make a join read this one's results: its partners, and what they follow. */
+export function joinedWith(revision: Revision, name: string): string[] {
+  const afters = followersOf(revision, name).flatMap(aftersOf);
+  const joins = afters.filter((after) => after.tasks.includes(name) && isJoin(revision, after));
+  const found = new Set(joins.flatMap(({ tasks }) => tasks));
+  for (const partner of found) {
+    const task = revision.tasks.get(partner);
+    for (const cause of task ? aftersOf(task).flatMap(({ tasks }) => tasks) : []) found.add(cause);
+  }
+  return [...found];
+}
+
 /** The followers that a lagging node has left to another. */
 export function untold(revision: Revision, { task, told }: HandoverRow): Task[] {
   const names = new Set<string>(JSON.parse(told));
@@ -111,7 +127,7 @@ export class AfterTriggers {
     for (const after of aftersOf(task).filter(({ tasks }) => tasks.includes(run.task))) {
       // These fire on each node by itself, so there are no other nodes to wait for.
       const alone = after.tasks.length === 1 && ["watch", "startup", "service"].includes(run.trigger);
-      if (alone || !this.#isJoin(after)) {
+      if (alone || !isJoin(this.revision, after)) {
         this.#follow(task, after, [outcome], run.scheduledAt, run.id);
       } else {
         const id = `${task.name} ${run.scheduledAt}`;
@@ -120,15 +136,11 @@ export class AfterTriggers {
     }
   }
 
-  #isJoin({ tasks }: After): boolean {
-    return tasks.length > 1 || this.revision.tasks.get(tasks[0] as string)?.placement.spread !== "one";
-  }
-
   /** Returns false while a fan-out is unfinished: a node that dies there reports nothing to bring us back. */
   async #join({ task: name, scheduledAt }: JoinRow): Promise<boolean> {
     const task = this.revision.tasks.get(name);
     let settled = true;
-    for (const after of task ? aftersOf(task).filter((trigger) => this.#isJoin(trigger)) : []) {
+    for (const after of task ? aftersOf(task).filter((trigger) => isJoin(this.revision, trigger)) : []) {
       const found: (Outcome | "waiting" | undefined)[] = [];
       const repeats: string[] = [];
       for (const cause of after.tasks) found.push(await this.#outcome(cause, scheduledAt, repeats));

@@ -33,8 +33,8 @@ export interface HistoryOptions {
   store: Store;
   log: Log;
   now(): number;
-  /** Another task has an `after` trigger on it. */
-  isFollowed(task: string): boolean;
+  /** The tasks whose unfinished runs may yet need this one's results. */
+  joinedWith(task: string): string[];
   limits(): Settings["history"] | undefined;
 }
 
@@ -82,7 +82,7 @@ export class History {
       for (const task of this.#toFold) {
         if (this.#loop.stopped) break;
         this.#toFold.delete(task);
-        await this.#step((tx) => fold(tx, task, this.options.isFollowed(task)));
+        await this.#step((tx) => fold(tx, task, this.options.joinedWith(task)));
       }
       if (this.#logged) await this.#evict(limits.logTotal);
       if (monotonic() - this.#expiredAt > Math.min(HOUR, limits.keep / 2)) await this.#expire(limits.keep);
@@ -123,9 +123,9 @@ export class History {
 }
 
 /** Leaves one record, with a count, for the old successes of each lane, trigger and UTC day. */
-export async function fold(tx: Sql, task: string, followed: boolean): Promise<void> {
+export async function fold(tx: Sql, task: string, joinedWith: string[]): Promise<void> {
   // A join may still need the success and its output.
-  const before = (followed ? await earliestUnfinished(tx) : null) ?? Number.MAX_SAFE_INTEGER;
+  const before = (await earliestUnfinished(tx, joinedWith)) ?? Number.MAX_SAFE_INTEGER;
   type Success = Awaited<ReturnType<typeof oldSuccesses>>[number];
   const firsts = new Map<string, Success>();
   const grown = new Set<Success>();

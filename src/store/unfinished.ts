@@ -67,12 +67,14 @@ export async function renameNode(tx: Sql, from: string, to: string): Promise<voi
   }
 }
 
-/** The earliest scheduled time that some run has yet to finish. */
-export async function earliestUnfinished(tx: Sql): Promise<number | null> {
+/** The earliest scheduled time that some run of these tasks has yet to finish. */
+export async function earliestUnfinished(tx: Sql, tasks: string[]): Promise<number | null> {
+  if (tasks.length === 0) return null;
   const { at } = await tx.db
     .selectFrom("runs")
     .select(sql<number | null>`min("scheduledAt" + 0)`.as("at"))
     .where(IS_OPEN)
+    .where(tx.dialect.oneOf("task", tasks))
     .where("trigger", "<>", "service")
     .executeTakeFirstOrThrow();
   return at;

@@ -4,6 +4,7 @@ import { sql } from "kysely";
 import { afterAll, describe, expect, onTestFinished, test } from "vitest";
 import { adopt } from "../../src/cluster/adopt.js";
 import { claimName } from "../../src/cluster/join.js";
+import { joinedWith } from "../../src/events/after.js";
 import { fold } from "../../src/runs/history.js";
 import { openLedger, saveLedger } from "../../src/runs/ledger-store.js";
 import { release } from "../../src/runs/results.js";
@@ -187,7 +188,7 @@ describe.each(["sqlite", "postgres"])("%s", (kind) => {
     const ending = (n) => ({ status: n % 100 === 7 ? "failed" : "succeeded", open: 0 });
     const firing = (_, n) => ({ trigger: "every", scheduledAt: T0 + n * 1000, key: "", ...ending(n) });
     await record(store, "job", Array.from({ length: 1000 }, firing));
-    await transact(store, (tx) => fold(tx, "job", false));
+    await transact(store, (tx) => fold(tx, "job", []));
     const left = await runs(store);
     expect(left).toHaveLength(200 + 8 + 1);
     expect(left[0]).toMatchObject({ count: 792, scheduledAt: T0, lastScheduledAt: T0 + 799_000 });
@@ -200,7 +201,7 @@ describe.each(["sqlite", "postgres"])("%s", (kind) => {
     const success = (scheduledAt) => ({ trigger: "every", scheduledAt, key: "", status: "succeeded", open: 0 });
     const days = Array.from({ length: 2500 }, (_, n) => success(T0 - (2500 - n) * 86400_000));
     await record(store, "job", [...days, ...Array.from({ length: 500 }, (_, n) => success(T0 + n * 1000))]);
-    await transact(store, (tx) => fold(tx, "job", false));
+    await transact(store, (tx) => fold(tx, "job", []));
     const left = await runs(store);
     expect([left.length, left[2500].count]).toEqual([2500 + 1 + 200, 300]);
   });
@@ -271,9 +272,25 @@ describe.each(["sqlite", "postgres"])("%s", (kind) => {
       slow ??= started.find(({ task }) => task === "slow");
       reports = started.filter((run) => run !== slow).map((run) => ended(run, "succeeded"));
     }
-    await transact(store, (tx) => fold(tx, "fast", true));
+    await transact(store, (tx) => fold(tx, "fast", ["fast", "slow"]));
     const { claims } = await tickAt(220_000, { lanes: [], reports: [ended(slow, "succeeded")] });
     expect(claims.started).toContainEqual(expect.objectContaining({ task: "join", scheduledAt: T0 + 5000 }));
+  });
+
+  test("another task's unfinished run holds no folding up, and a run that is being handed over stays", async () => {
+    const store = await open(kind);
+    await deploy(store, { "tasks.d/job.yaml": EVERY, "tasks.d/stuck.yaml": EVERY });
+    await record(store, "stuck", [{ trigger: "manual", scheduledAt: 0, key: "" }]);
+    const success = { trigger: "every", key: "", status: "succeeded", open: 0 };
+    await record(
+      store,
+      "job",
+      Array.from({ length: 210 }, (_, n) => ({ ...success, scheduledAt: T0 + n })),
+    );
+    const old = async () => (await runs(store)).filter(({ task }) => task === "job").slice(0, -200);
+    await insertMany(store, "handovers", [{ runId: (await old())[5].id, task: "job", told: "[]" }]);
+    await transact(store, (tx) => fold(tx, "job", ["job"]));
+    expect(await old()).toMatchObject([{ count: 9 }, { scheduledAt: T0 + 5, count: 1 }]);
   });
 
   test("long catch-ups are spread over short transactions, and each is worked off in order", async () => {
@@ -335,6 +352,16 @@ describe.each(["sqlite", "postgres"])("%s", (kind) => {
     await sql`insert into migrations values (99, 99)`.execute(store.db);
     await expect(migrate(store)).rejects.toThrow("Upgrade Rota");
   });
+});
+
+test("a task's results are kept for its partners in joins, and for whatever those follow", async () => {
+  const after = (task) => `run: 'true'\ntriggers: [{after: {task: ${task}}}]`;
+  const tasks = { fast: EVERY, slow: EVERY, later: after("slow"), join: after("[fast, later]"), last: after("join") };
+  const revision = await revisionOf(
+    Object.fromEntries(Object.entries(tasks).map(([name, text]) => [`tasks.d/${name}.yaml`, text])),
+  );
+  expect(joinedWith(revision, "fast").sort()).toEqual(["fast", "later", "slow"]);
+  expect([joinedWith(revision, "slow"), joinedWith(revision, "join")]).toEqual([[], []]);
 });
 
 test("a run that ends on a node that lags is followed as the fleet's commit says", async () => {
