@@ -60,10 +60,7 @@ export class Engine {
       now,
       onNews: (urgent) => this.scheduler.report(urgent),
       onEnd: (attempt, report, duration) => this.#ended(attempt, report, duration),
-      onOutput: (task, bytes) => {
-        this.#history.noteLog();
-        parts.echo?.(task, bytes);
-      },
+      onOutput: parts.echo,
     });
     const launcher = new Launcher({
       active,
@@ -90,6 +87,7 @@ export class Engine {
         if (this.#draining) this.#stopServices();
         if (this.#interrupted) this.interrupt(this.#interrupted);
       },
+      onLogs: () => this.#history.noteLog(),
       onFailure: () => {
         const giveUp = (attempt: Attempt): boolean =>
           this.#interrupted !== undefined || (attempt.fenced && !heartbeat.leaseValid());

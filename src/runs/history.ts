@@ -87,6 +87,7 @@ export class History {
       if (this.#logged) await this.#evict(limits.logTotal);
       if (monotonic() - this.#expiredAt > Math.min(HOUR, limits.keep / 2)) await this.#expire(limits.keep);
     } catch (error) {
+      this.#logged = true;
       this.options.log.warn(`cannot trim history yet: ${messageOf(error)}`);
       return 15 * INTERVAL;
     }

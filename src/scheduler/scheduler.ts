@@ -49,6 +49,8 @@ export interface SchedulerOptions {
   warm(checkout: Checkout, tasks: Task[]): Promise<void>;
   /** Carries out what a tick has committed. */
   launch(duty: Duty, outcome: Outcome): void;
+  /** A tick that was given output has committed. */
+  onLogs(): void;
   onFailure(error: unknown): void;
 }
 
@@ -243,6 +245,7 @@ export class Scheduler {
     if (sweeping) this.#sweepAt = monotonic() + SWEEP_EVERY;
     if (lanes.length + reports.length + queues.length === 0 && !sweeping) return;
 
+    const hasLogs = reports.some((report) => report.chunks.length > 0);
     const work: Work = {
       self,
       duty,
@@ -250,7 +253,7 @@ export class Scheduler {
       startup: this.#startup,
       queues,
       reports,
-      keepLogs: !reports.some((report) => report.chunks.length > 0) || !store.shortOfSpace(),
+      keepLogs: !hasLogs || !store.shortOfSpace(),
       sweep: sweeping
         ? { expired: this.options.expired(), holds: (id, attempt) => active.holds(id, attempt) }
         : undefined,
@@ -265,6 +268,7 @@ export class Scheduler {
         return decided;
       });
       active.stored(reports, outcome.refused);
+      if (hasLogs) this.options.onLogs();
       // A claim made just before a long freeze is stale by now. The next sweep sorts it out.
       if (this.options.leaseValid()) this.options.launch(duty, outcome);
       else this.#sweepAt = 0;
