@@ -88,7 +88,11 @@ export class FleetNode implements Node {
       now,
     );
     this.#joined = { store, heartbeat, engine };
-    await heartbeat.beat();
+    // Until a heartbeat has gone through, the node does not know the fleet's time.
+    await patiently(this.parts, async () => {
+      await heartbeat.beat();
+      if (heartbeat.outage) throw new Error(heartbeat.outage.message);
+    });
 
     const view = () => heartbeat.view;
     const operations = new FleetOperations({

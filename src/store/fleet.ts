@@ -71,7 +71,7 @@ export async function saveNode(tx: Sql, node: Omit<NodeRow, "seenAt" | "startedA
 export async function touchNode(store: Sql, name: string, incarnation: string, change: Updateable<NodeRow>) {
   const result = await store.db
     .updateTable("nodes")
-    .set({ ...change, seenAt: store.dialect.now() })
+    .set({ seenAt: store.dialect.now(), ...change })
     .where("name", "=", name)
     .where("incarnation", "=", incarnation)
     .executeTakeFirst();

@@ -62,8 +62,13 @@ export async function openPostgres(url: string): Promise<Store> {
       const client = await pool.connect();
       // A server that vanishes without closing the connection would keep a query waiting for many minutes.
       const query = (text: string, values?: unknown[]) => {
-        const timer = setTimeout(onTimeout, timeout, client);
-        return client.query(text, values).finally(() => clearTimeout(timer));
+        let waiting = true;
+        // If it was this process that stood still, the answer is there, and is read before the next immediate.
+        const timer = setTimeout(() => setImmediate(() => waiting && onTimeout(client)), timeout);
+        return client.query(text, values).finally(() => {
+          waiting = false;
+          clearTimeout(timer);
+        });
       };
       if (!clients.has(client)) {
         clients.add(client);

@@ -409,6 +409,15 @@ test("a node that is up to date sweeps again at once while hand-overs are left",
   expect([again, await all(store, "handovers")]).toEqual([[false, true, false], []]);
 });
 
+test("a process that stood still during a heartbeat's query does not take that for an outage", async () => {
+  const { db } = (await open("postgres")).dedicated("pulse");
+  await sql`select 1`.execute(db);
+  const answer = sql`select 42 as found from pg_sleep(0.1)`.execute(db);
+  await new Promise(setImmediate);
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2500);
+  expect((await answer).rows).toEqual([{ found: 42 }]);
+});
+
 test("a copy from SQLite holds the same rows, and goes on from there", async () => {
   const [sqlite, shared] = [await open("sqlite"), await open("postgres")];
   await (await deploy(sqlite, { "tasks.d/job.yaml": EVERY }))(5000);
