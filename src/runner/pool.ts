@@ -209,7 +209,9 @@ export class Pool implements ThreadOwner<Job> {
       const [job] = thread.jobs;
       if (!job) continue;
       job.seenAt ??= now;
-      const loading = Atomics.load(thread.cells, Cell.loading) === 1;
+      // A worker that has not taken the job yet is most likely waiting for a processor, and another would too.
+      const begun = Atomics.load(thread.cells, Cell.offered) < thread.jobs.length;
+      const loading = !begun || Atomics.load(thread.cells, Cell.loading) === 1;
       if (!job.slow && now - job.seenAt >= (loading ? SLOW_TO_LOAD : SLOW_AFTER)) {
         if (rankOf(job.paces) === Rank.unknown) this.#slowStrangers++;
         job.slow = true;
@@ -217,7 +219,7 @@ export class Pool implements ThreadOwner<Job> {
         this.supervisor.send({ type: "busy", id: job.order.id });
       }
       member.held = this.#seemsSlow(job);
-      if (member.held) thread.takeBack();
+      if (member.held && (begun || job.slow)) thread.takeBack();
     }
     if (!watching) {
       clearInterval(this.#ticker);
@@ -247,10 +249,8 @@ function transpile(all: string[], cache: string): void {
 
 /** The heap limit misses buffers, so the growth of the whole process is watched too. */
 function capMemory(thread: Thread<Job>, limit: number): void {
-  let base = process.memoryUsage.rss();
   setInterval(() => {
-    const used = process.memoryUsage.rss();
-    if (thread.state === "starting") base = used;
-    else if (used - base > limit) thread.end(failed("the script ran out of memory"));
+    const base = Atomics.load(thread.cells, Cell.baseKilobytes) * 1024;
+    if (base > 0 && process.memoryUsage.rss() - base > limit) thread.end(failed("the script ran out of memory"));
   }, MEMORY_POLL);
 }

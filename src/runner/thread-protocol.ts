@@ -12,6 +12,8 @@ export const Cell = {
   loading: 2,
   /** 1 once the current job has started a process. */
   spawned: 3,
+  /** The size of the process when the worker was ready, and had run nothing yet. */
+  baseKilobytes: 4,
 } as const;
 
 /** A script that prints faster than its log is stored waits once this much is on its way. */

@@ -43,7 +43,7 @@ export interface ThreadOwner<Job> {
 /** The host's side of one Bree worker. */
 export class Thread<Job extends Work> {
   readonly name = `worker-${++made}`;
-  readonly cells = new Int32Array(new SharedArrayBuffer(16));
+  readonly cells = new Int32Array(new SharedArrayBuffer(Object.keys(Cell).length * Int32Array.BYTES_PER_ELEMENT));
   state: "starting" | "idle" | "busy" | "ending" | "gone" = "starting";
   /** What it was offered and has not finished. The first is the one that it runs. */
   jobs: Job[] = [];

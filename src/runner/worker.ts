@@ -13,6 +13,7 @@ for (const key of Object.keys(workerData)) delete workerData[key];
 
 const capture = new Capture(setup);
 if (setup.preload) typescriptLoader(undefined).transform({ source: "let ready: true", ts: true });
+Atomics.store(setup.cells, Cell.baseKilobytes, process.memoryUsage.rss() / 1024);
 capture.post({ type: "idle" });
 
 if (setup.plain) {
