@@ -4,6 +4,10 @@
 # Tasks that run as another user must be able to read what git checks out.
 umask 022
 
+# A signal must not end this script before it knows whom to take along.
+stopped=
+trap 'stopped=1' INT TERM HUP
+
 set -m
 git "$@" </dev/null &
 job=$!
@@ -16,6 +20,7 @@ set +m
 
 trap 'kill -KILL -- "-$job" "$watchdog" 2>/dev/null' EXIT
 trap 'exit 130' INT TERM HUP
+[ -z "$stopped" ] || exit 130
 wait "$job"
 status=$?
 # simple-git waits a little for late output when a command has printed none.
