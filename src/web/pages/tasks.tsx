@@ -54,7 +54,8 @@ function Search({ value }: { value: string }) {
   const [typed, setTyped] = useState<string>();
   useEffect(() => {
     if (typed === undefined) return;
-    if (typed === value) return setTyped(undefined);
+    // Effects run late, and another key may have come since.
+    if (typed === value) return setTyped((now) => (now === value ? undefined : now));
     const timer = setTimeout(() => setFilters({ search: typed }), TYPING);
     return () => clearTimeout(timer);
   }, [typed, value]);
