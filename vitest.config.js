@@ -1,13 +1,18 @@
 import { defineConfig } from "vitest/config";
 
+/** These take the whole machine or need a quiet one, so each runs by itself, after the rest. */
+const ALONE = ["test/fleet/limits.test.ts", "test/package/*.test.ts"];
+
 export default defineConfig({
   test: {
-    include: ["test/**/*.test.ts"],
-    // Most of their time is spent waiting, so two files at once are faster even on two cores.
-    maxWorkers: 2,
     // Tests wait on conditions in real processes. These limits only end a test that hangs.
     testTimeout: 120_000,
     hookTimeout: 120_000,
     expect: { poll: { timeout: 45_000, interval: 50 } },
+    projects: [
+      // Most of their time is spent waiting, so two files at once are faster even on two cores.
+      { extends: true, test: { name: "together", include: ["test/**/*.test.ts"], exclude: ALONE, maxWorkers: 2 } },
+      { extends: true, test: { name: "alone", include: ALONE, maxWorkers: 1, sequence: { groupOrder: 1 } } },
+    ],
   },
 });

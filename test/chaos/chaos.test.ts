@@ -23,6 +23,6 @@ test("the chaos run notices a broken claim", { timeout: 300_000 }, async () => {
   breakIn("cluster/assignment.js", "owner === node", 'owner === node || lane.endsWith("/")');
   breakIn("store/lanes.js", ".forUpdate()", "");
   breakIn("runs/ledger-store.js", "inserted.has(id)", "true");
-  const { faults } = await runChaos({ seed: 1, seconds: 10, cli: join(copy, "dist/cli/main.js") });
+  const { faults } = await runChaos({ seed: 1, seconds: 10, cli: join(copy, "dist/cli/main.js"), within: copy });
   expect(faults).toContainEqual(expect.stringContaining("started twice"));
 });

@@ -18,8 +18,8 @@ const NODES = ["a", "b", "c", "d"];
 const HARMS = ["kill", "freeze", "cut", "stall", "lose-reply", "crash", "skew", "leave", "commit", "bad-commit"];
 const SKEWS = [-3600_000, -900, 700, 30_000, 5 * 365 * 86400_000];
 
-export async function runChaos({ seed, seconds, cli = BUILT, say = () => {} }) {
-  const dir = mkdtempSync(join(tmpdir(), "rota-chaos-"));
+export async function runChaos({ seed, seconds, cli = BUILT, within = tmpdir(), say = () => {} }) {
+  const dir = mkdtempSync(join(within, "rota-chaos-"));
   const repo = join(dir, "repo");
   const identity = ["-c", "user.name=Chaos", "-c", "user.email=chaos@example.com", "-c", "commit.gpgsign=false"];
   const git = (...args) => execFileSync("git", [...identity, ...args], { cwd: repo, stdio: "ignore" });

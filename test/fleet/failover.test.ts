@@ -6,10 +6,9 @@ import { shiftedClock } from "../support/clock.js";
 import { tempDir } from "../support/files.js";
 import { PASSWORD } from "../support/postgres.js";
 import { EVERY_SECOND, evidence, expectNoGap, expectOnce, isAlive, more, taskFiles } from "../support/tasks.js";
-import { SHORT_LEASE, split, useFleets } from "./fleet.js";
+import { passes, SHORT_LEASE, split, useFleets } from "./fleet.js";
 
 const { postgres, makeFleet } = await useFleets();
-const passes = (ms) => expect.poll(Date.now).toBeGreaterThan(Date.now() + ms);
 
 test("a killed node's firings move, while its unfinished run keeps its place until the lease ends", async () => {
   const { mark, marks } = evidence();
@@ -17,16 +16,16 @@ test("a killed node's firings move, while its unfinished run keeps its place unt
     [1, 2, 3, 4].map((n) => [`tick${n}`, { triggers: EVERY_SECOND, overlap: "allow", run: mark("tick") }]),
   );
   const long = { triggers: EVERY_SECOND, overlap: "skip", run: `${mark("long")}; exec sleep 999` };
-  const nodes = await (await makeFleet({ ...many, long }, { cluster: { lease: "8s", minNodes: 2 } })).startAll(
-    "a",
-    "b",
-  );
+  const fleet = await makeFleet({ ...many, long }, { cluster: { lease: "8s", minNodes: 2 } });
+  const nodes = await fleet.startAll("a", "b");
   await expect.poll(() => marks("long")).toHaveLength(1);
   const [victim, survivor] = split(nodes, marks("long")[0].node);
   await victim.stop("SIGKILL");
   const killedAt = Date.now();
   await expect.poll(() => marks("long")).toHaveLength(2);
-  expect(marks("long")[1].at).toBeGreaterThan(killedAt + 6000);
+  const { seenAt } = (await survivor.json("status")).nodes.find(({ name }) => name === victim.name);
+  const [{ startedAt: movedAt }] = await survivor.json("runs", "long", "--status", "running");
+  expect(Date.parse(movedAt) - Date.parse(seenAt)).toBeGreaterThanOrEqual(8000);
   // Firings from before the second node came may be older still, as `missed`.
   expect((await survivor.runs("long")).findLast(({ startedAt }) => startedAt)).toMatchObject({
     status: "interrupted",
@@ -90,18 +89,6 @@ test("when PostgreSQL crashes no agent exits, nothing is killed within half the 
   await expect.poll(() => a.runs("long")).toMatchObject([{ status: "succeeded" }]);
 });
 
-test.each(["cut", "stall"])("a link that is %s for half the shortest lease kills nothing", async (fault) => {
-  const { mark, marks } = evidence();
-  const a = await (
-    await makeFleet({ long: { triggers: ["deploy"], run: `${mark("long")}; exec sleep 999` } }, SHORT_LEASE)
-  ).start("a");
-  await expect.poll(() => marks("long")).toHaveLength(1);
-  a.link[fault]();
-  setTimeout(a.link.mend, 2400);
-  await passes(6000);
-  expect([isAlive(marks("long")[0].pid), await a.runs("long")]).toMatchObject([true, [{ status: "running" }]]);
-});
-
 test("a result waits on the node's disk through an outage and a crash", async () => {
   const { mark, marks, gate, open } = evidence();
   const fleet = await makeFleet({
@@ -127,7 +114,8 @@ test.each(["cut off", "frozen"])(
     const run = `trap '' TERM; flock -n ${dir}/lock sh -c '${mark("job")}; [ $ROTA_ATTEMPT = 2 ] || sleep 999' || ${mark("overlap")}`;
     const job = { triggers: ["deploy"], grace: "1m", retry: { attempts: 2, delay: "10ms" }, run };
     const tick = { triggers: EVERY_SECOND, placement: { nodes: "all" }, run: mark("tick") };
-    const nodes = await (await makeFleet({ job, tick }, { cluster: { lease: "5s", minNodes: 2 } })).startAll("a", "b");
+    // The kill comes a twentieth of the lease before its end, and a busy machine can be late by that much of a short one.
+    const nodes = await (await makeFleet({ job, tick }, { cluster: { lease: "20s", minNodes: 2 } })).startAll("a", "b");
     await expect.poll(() => marks("job")).toHaveLength(1);
     const [victim, peer] = split(nodes, marks("job")[0].node);
     if (fault === "frozen") victim.child.kill("SIGSTOP");

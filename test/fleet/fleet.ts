@@ -7,6 +7,8 @@ import { taskFiles } from "../support/tasks.js";
 
 export const SHORT_LEASE = { cluster: { lease: "5s" } };
 
+export const passes = (ms) => expect.poll(Date.now).toBeGreaterThan(Date.now() + ms);
+
 /** Starts a server for one test file. Returns it, with a way to make fleets on it. */
 export async function useFleets(options = {}) {
   const postgres = await startPostgres(options);

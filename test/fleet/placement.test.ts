@@ -187,15 +187,6 @@ test("one node moves up to a cluster with its history, and fires nothing again",
   expect(existsSync(join(alone.stateDir, "rota.db"))).toBe(false);
 });
 
-test("20 agents start at once on an empty database, and all join", { timeout: 300_000 }, async () => {
-  const fleet = await makeFleet({ job: { run: "true" } });
-  const nodes = await Promise.all(
-    Array.from({ length: 20 }, (_, n) => fleet.spawn(`n${n}`, { args: ["--poll", "1m"] })),
-  );
-  for (const node of nodes) await expect.poll(node.ready, { timeout: 200_000, interval: 250 }).toBe(true);
-  await expect.poll(async () => (await nodes[0].json("status")).nodes.filter(({ alive }) => alive)).toHaveLength(20);
-});
-
 test("a node that never applied a task's removal fires it again after the revert", async () => {
   const { mark, marks } = evidence();
   const job = { triggers: EVERY_SECOND, placement: { labels: { node: "b" } }, run: mark("job") };

@@ -41,10 +41,12 @@ test("a task server fires, and the nodes behind a reverse proxy execute, one of 
   await expect
     .poll(() => server.runs("long"))
     .toMatchObject([{ status: "succeeded", attempt: 2, node: survivor.name }]);
-  expect(marks("long").map(({ attempt, pid }) => [attempt, isAlive(pid)])).toEqual([
-    [1, false],
-    [2, false],
-  ]);
+  await expect
+    .poll(() => marks("long").map(({ attempt, pid }) => [attempt, isAlive(pid)]))
+    .toEqual([
+      [1, false],
+      [2, false],
+    ]);
 
   const stranger = await startAgent(repo, { env: { ROTA_SECRET_DISPATCH: "another-token" } });
   await stranger.cli("run", "quick", "--wait");

@@ -6,6 +6,7 @@ import { Secrets } from "../../src/send/secrets.js";
 import { attemptOf, COMMIT, checkoutOf, recorder } from "../attempt/harness.js";
 import { linesOf, tempDir, writeFiles } from "../support/files.js";
 import { startHttp } from "../support/http.js";
+import { freePort } from "../support/network.js";
 import { startNginx } from "../support/nginx.js";
 import { startProcess } from "../support/process.js";
 
@@ -26,16 +27,17 @@ async function fleet(task, count, files = {}) {
     "tasks.d/local.yaml": { run: note("local") },
     ...files,
   });
-  const startNode = async (node, stateDir = tempDir(), port = 0) => {
+  const startNode = async (node, stateDir, port) => {
     const settings = JSON.stringify({ node, dir: checkout.dir, commit: COMMIT, stateDir, port });
     const launch = () => startProcess(process.execPath, [NODE, settings], { env: { ROTA_SECRET_TOKEN: TOKEN } });
     const child = launch();
-    await expect.poll(() => child.output).toMatch(/port \d+\n/);
-    const bound = Number(/port (\d+)/.exec(child.output)[1]);
+    await expect.poll(() => child.output).toContain(`port ${port}\n`);
     const kill = () => child.signal("SIGKILL") && child.exited;
-    return { child, port: bound, kill, launch, restart: () => startNode(node, stateDir, bound) };
+    return { child, port, kill, launch, restart: () => startNode(node, stateDir, port) };
   };
-  const nodes = await Promise.all(Array.from({ length: count }, (_, index) => startNode(`n${index}`)));
+  const nodes = await Promise.all(
+    Array.from({ length: count }, async (_, index) => startNode(`n${index}`, tempDir(), await freePort())),
+  );
   const remote = checkout.revision.settings.remotes.shop;
   if (count > 0) remote.url = await startNginx(nodes.map(({ port }) => port));
   const env = { ROTA_SECRET_TOKEN: TOKEN };

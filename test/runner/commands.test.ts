@@ -14,7 +14,6 @@ test.each([
   [["echo", "$HOME; x"], {}, { log: "$HOME; x\n" }],
   [["no-such-program"], {}, { status: "failed", reason: "cannot start no-such-program: no such program" }],
   ["echo 1; echo 2 >&2; echo 3 > /dev/stderr; echo 4 > /dev/stdout; cat", {}, { log: "1\n2\n3\n4\n" }],
-  ["exec > >(sleep 0.05; cat); echo late", {}, { log: expect.stringContaining("late\n") }],
   ["echo '::checkpoint row 1'; printf '::checkpoint row 2'", {}, { checkpoints: ["row 1", "row 2"] }],
   ["printf 'a\\0\\377'", {}, { bytes: Buffer.from([97, 0, 255]) }],
   ['echo \'{"n":1}\' > "$ROTA_OUTPUT"', {}, { status: "succeeded", output: { n: 1 } }],
@@ -24,6 +23,12 @@ test.each([
 ])("%j %j", async (command, more, expected) => {
   const { finish } = await setUp();
   expect(await finish(run(command, more))).toMatchObject(expected);
+});
+
+test("output that a helper writes just after the command has ended is kept", async () => {
+  const { finish } = await setUp();
+  const command = run("trap '' TERM; exec > >(sleep 0.05; cat); echo late");
+  expect((await finish(command, { grace: 999_000 })).log).toContain("late\n");
 });
 
 test("a command sees its run, its own variables, and only the basics of the agent's", async () => {

@@ -1,10 +1,11 @@
 import { spawn } from "node:child_process";
 import { appendFileSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
 import { monotonic } from "../../src/base/timer.js";
 import { tempDir } from "../support/files.js";
-import { inline, isAlive, jobIn, megabytesOf, parentOf, pidsIn, run, setUp, startAgent } from "./support.js";
+import { inline, isAlive, isFrozen, jobIn, megabytesOf, parentOf, pidsIn, run, setUp, startAgent } from "./support.js";
 
 const STUBBORN = run("trap '' TERM; echo $$ >> pids; exec env -i sleep 999");
 const SCRIPT_WITH_CHILD = inline(`require("child_process").execSync("trap '' TERM; echo $$ >> pids; sleep 999")`);
@@ -59,6 +60,7 @@ test("the lease ends fenced jobs while the agent is frozen, cutting grace short"
   const { agent, tasks } = await busyAgent({ fenced: true, grace: 999_000 }, freeze);
   process.kill(agent.pid, "SIGUSR2");
   await expect.poll(() => tasks.filter(isAlive)).toEqual([]);
+  await expect.poll(() => isFrozen(agent.pid)).toBe(true);
   expect(agent.results()).toEqual([]);
   process.kill(agent.pid, "SIGCONT");
   const lost = { status: "interrupted", reason: expect.stringContaining("lease") };
@@ -97,7 +99,8 @@ test("a dead host interrupts its runs, whose tasks run isolated until they chang
   expect(isAlive(child)).toBe(false);
   await start(WAIT, { facts }).printed("up");
   await start(WAIT, { facts, hash: "changed" }).printed("up");
-  expect((await runner.workers()).map(({ kind }) => kind)).toEqual(["isolated", "pool"]);
+  const working = (await runner.workers()).filter(({ task }) => task === "suspect");
+  expect(working.map(({ kind }) => kind)).toEqual(["isolated", "pool"]);
 });
 
 test.each([
@@ -120,11 +123,9 @@ test.each([
   const watched = [pid, parentOf(pid)];
   const before = process.memoryUsage.rss() / 2 ** 20;
   let peak = 0;
-  const sampler = setInterval(() => {
-    peak = Math.max(peak, ...watched.map((one) => megabytesOf(one) - (one === process.pid ? before : 0)));
-  }, 200);
+  do peak = Math.max(peak, ...watched.map((one) => megabytesOf(one) - (one === process.pid ? before : 0)));
+  while (!(await Promise.race([result, setTimeout(200)])));
   expect((await result).status).toBe("succeeded");
-  clearInterval(sampler);
   expect([size, head, tail]).toEqual([1e9 + 8, "head", "tail"]);
   expect(peak).toBeLessThan(300);
 });

@@ -45,13 +45,16 @@ test("a script sees the basics, its own variables, its folder and its zone", asy
 test("workers are shared only within one version and environment", async () => {
   const { finish, runner } = await setUp();
   const where = async (more = {}) => (await finish(inline(THREAD), more)).output;
-  const first = await where();
-  expect(await where({ env: { A: "1" } })).not.toBe(first);
-  expect(await where({ version: "v2" })).not.toBe(first);
-  expect(await where()).toBe(first);
+  // A busy machine may get a second worker, but the first is soon used again.
+  const plain = new Set([await where()]);
+  const others = [await where({ env: { A: "1" } }), await where({ version: "v2" })];
+  await expect.poll(async () => plain.size === plain.add(await where()).size).toBe(true);
+  expect(others.filter((other) => plain.has(other))).toEqual([]);
+  const [old, current] = others.map((other) => Number.parseInt(other, 10));
   runner.retain(["v2"]);
-  await expect.poll(() => isAlive(Number.parseInt(first, 10))).toBe(false);
-  expect(await runner.workers()).toMatchObject([{ kind: "pool", task: null }]);
+  await expect.poll(() => isAlive(old)).toBe(false);
+  const left = (await runner.workers()).map(({ pid, kind, task }) => `${pid} ${kind} ${task}`);
+  expect(new Set(left)).toEqual(new Set([`${current} pool null`]));
 });
 
 test.each([
@@ -178,7 +181,8 @@ test("many environments do not leave many workers", async () => {
 test("warming starts a worker and transpiles, but runs nothing", async () => {
   const source = 'import fs from "node:fs"; fs.writeFileSync("ran", ""); export default (): number => 1;';
   const { runner, dir, workDir, finish } = await setUp({ "a.ts": source });
-  const cached = () => readdirSync(join(workDir, "cache"), { recursive: true });
+  // A name with a dot is still being written.
+  const cached = () => readdirSync(join(workDir, "cache"), { recursive: true }).filter((name) => !name.includes("."));
   await runner.warm([jobIn(dir, script("a.ts"))]);
   expect(await runner.workers()).toContainEqual(expect.objectContaining({ kind: "pool" }));
   await expect.poll(cached).toHaveLength(2);

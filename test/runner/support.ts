@@ -69,6 +69,7 @@ function ps(field, pid) {
 }
 
 export const isAlive = (pid) => /^[^Z]/.test(ps("state", pid));
+export const isFrozen = (pid) => ps("state", pid).startsWith("T");
 export const parentOf = (pid) => Number(ps("ppid", pid));
 export const megabytesOf = (pid) => Number(ps("rss", pid)) / 1024;
 

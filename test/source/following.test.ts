@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, renameSync, rmSync, truncateSync } from "node:fs";
+import { chmodSync, existsSync, readdirSync, renameSync, rmSync, truncateSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { tempDir, writeFiles } from "../support/files.js";
@@ -98,10 +98,11 @@ test("keeps the clone when the remote lists a commit that it cannot send", async
 
 test("a fetch that is slow and silent, from a remote that answers, gets through in the end", async () => {
   const repo = makeRepo(TASK);
-  const hook = join(tempDir({ hook: '#!/bin/sh\nsleep 2\nexec "$@"\n' }), "hook");
-  setGitConfig(`[uploadpack]\npackObjectsHook = ${hook}\n`);
+  const dir = tempDir({ hook: '#!/bin/sh\n[ -e "$0.open" ] || sleep 999\nsleep 2\nexec "$@"\n' });
+  setGitConfig(`[uploadpack]\npackObjectsHook = ${dir}/hook\n`);
   const { source } = await follow(repo.dir, { stallAfter: 700 });
   await expect(source.fetch()).rejects.toThrow("no answer");
+  writeFiles(dir, { "hook.open": "" });
   await expect.poll(() => source.fetch()).toBe(repo.head());
 });
 
@@ -126,6 +127,10 @@ describe("a damaged clone", () => {
     readdirSync(join(clone, "objects/pack"))
       .filter((name) => name.endsWith(".pack"))
       .map((name) => join(clone, "objects/pack", name));
+  const cutOff = (pack) => {
+    chmodSync(pack, 0o600);
+    truncateSync(pack, 40);
+  };
 
   test.each([
     ["a stale lock", (clone) => writeFiles(clone, { "refs/rota/fetched.lock": "", "packed-refs.lock": "" })],
@@ -133,13 +138,15 @@ describe("a damaged clone", () => {
     ["no HEAD", (clone) => writeFiles(clone, { HEAD: null })],
     ["an unreadable config", (clone) => writeFiles(clone, { config: "[[[" })],
     ["an empty ref", (clone) => writeFiles(clone, { "refs/rota/fetched": "" })],
-    ["a cut-off pack", (clone) => truncateSync(packs(clone)[0], 40)],
+    ["a cut-off pack", (clone) => cutOff(packs(clone)[0])],
     ["no objects", (clone) => writeFiles(clone, { "objects/pack": null })],
     ["nothing left", (clone) => writeFiles(clone, { "..": null })],
   ])("with %s heals in one fetch", async (_name, damage) => {
     const repo = makeRepo(TASK);
     const { source, clone } = await follow(repo.dir);
     await source.fetch();
+    // The last thing that git writes, in the background.
+    await expect.poll(() => existsSync(join(clone, "objects/info/commit-graphs/commit-graph-chain"))).toBe(true);
     damage(clone);
     const head = repo.commit({ b: "" });
     expect(await source.fetch()).toBe(head);

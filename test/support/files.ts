@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { onTestFinished } from "vitest";
+import { onTestFinished, vi } from "vitest";
 
 /** Writes files by relative path. `null` removes one, and a text that starts with `#!` is executable. */
 export function writeFiles(dir, files) {
@@ -16,7 +16,8 @@ export function writeFiles(dir, files) {
 /** A folder that lasts for one test. */
 export function tempDir(files = {}) {
   const dir = realpathSync(mkdtempSync(join(tmpdir(), "rota-test-")));
-  onTestFinished(() => rmSync(dir, { recursive: true, force: true, maxRetries: 5 }));
+  // The children of a killed process may write there for a moment more.
+  onTestFinished(() => vi.waitFor(() => rmSync(dir, { recursive: true, force: true }), { timeout: 30_000 }));
   writeFiles(dir, files);
   return dir;
 }

@@ -1,13 +1,13 @@
 import { join } from "node:path";
 import { expect } from "vitest";
 import { tempDir, writeFiles } from "./files.js";
-import { listen } from "./http.js";
+import { freePort } from "./network.js";
 import { startProcess } from "./process.js";
 
 /** nginx with its default proxy settings, taking turns under `path` between these ports on loopback. Returns its URL. */
 export async function startNginx(ports, path = "/") {
-  const { url, port, close } = await listen(() => {});
-  await close();
+  const port = await freePort();
+  const url = `http://127.0.0.1:${port}`;
   const dir = tempDir();
   const temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(
     (kind) => `${kind}_temp_path ${dir}/${kind};`,

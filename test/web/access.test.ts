@@ -77,6 +77,7 @@ test("a node in remote mode says where the history is", async () => {
 
 test("a hidden tab asks nothing until it is shown again", async () => {
   const page = await open(await linkOf(await startAgent(makeRepo(TASKS))));
+  await shows(card(page, "Health"), "All is well");
   await page.clock.install();
   await page.reload();
   await shows(card(page, "Health"), "All is well");
