@@ -23,7 +23,7 @@ export class FleetNode implements Node {
   readonly #incarnation = randomUUID();
   #joined: { store: Store; heartbeat: Heartbeat; engine: Engine } | undefined;
   #store: Store | undefined;
-  #live: { checkout: Checkout; generation: number } | undefined;
+  #live: { checkout: Checkout; generation: number; since: number } | undefined;
   #before: { commit: string | null; generation: number } | undefined;
   #state: OwnState["state"] = "up";
   #noticed = 0;
@@ -142,14 +142,16 @@ export class FleetNode implements Node {
   }
 
   async #goLive(checkout: Checkout, generation: number): Promise<void> {
-    this.#live = { checkout, generation };
+    this.#live = { checkout, generation, since: this.#clock.now() };
     this.#own.engine.goLive(checkout, generation);
     await this.#own.heartbeat.beat();
   }
 
   async record(kind: "applied" | "rejected", commit: string, errors?: string[]): Promise<void> {
+    // A commit is recorded a moment after it went live, and must still come before its first run.
+    const at = (kind === "applied" && this.#live?.since) || this.#clock.now();
     const detail = storable(JSON.stringify({ info: await this.parts.source.describe(commit), errors }));
-    await addAudit(this.#own.store, [{ at: this.#clock.now(), kind, node: this.parts.options.node, commit, detail }]);
+    await addAudit(this.#own.store, [{ at, kind, node: this.parts.options.node, commit, detail }]);
   }
 
   async commitsInUse(): Promise<string[]> {
