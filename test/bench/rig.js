@@ -105,5 +105,5 @@ export async function agent(repo, { args = [], stateDir = scratch(), env } = {})
   await waitFor(async () => (await request("/readyz")).ok, 50);
   const get = async (path) => (await request(`/api/v1${path}`)).json();
   const cli = (...words) => [CLI, ...words, "--state-dir", stateDir];
-  return { ...started, stateDir, request, get, cli, readyAfter: performance.now() - began };
+  return { ...started, stateDir, token, request, get, cli, readyAfter: performance.now() - began };
 }

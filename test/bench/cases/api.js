@@ -1,10 +1,12 @@
 // Every list, page and action, and every client command, with 10,000 tasks and a million runs.
 import { execFileSync } from "node:child_process";
+import { once } from "node:events";
+import { createServer } from "node:http";
 import { join } from "node:path";
 import Database from "better-sqlite3";
 import { query } from "../../support/postgres.js";
 import { ms, percentile, stopwatch, timeOf, under } from "../measure.js";
-import { agent, database, repository, tasks } from "../rig.js";
+import { agent, database, later, repository, tasks, times } from "../rig.js";
 
 /** A hundred hourly runs of each task, up to now, of which one in fifty failed. */
 const history = (now) => `
@@ -19,6 +21,7 @@ const history = (now) => `
 const IN_BULK = "pragma journal_mode = memory; pragma cache_size = -500000";
 const API = "/api/v1";
 const SECRET = "bench";
+const ROUNDS = 60;
 
 const pages = (n) => ({
   overview: `${API}/overview`,
@@ -45,12 +48,20 @@ const pages = (n) => ({
   dashboard: "/",
 });
 
+/** Nodes that have stopped, to be forgotten. */
+const STOPPED_NODES = `
+  insert into nodes
+  select 'gone-' || n, 'gone', 'gone', 'stopped', drained, formed, labels, url, version, "commit", generation, rejected,
+    trouble, skew, lease, "startedAt", "seenAt"
+  from nodes, generate_series(0, ${ROUNDS - 1}) as n`;
+
 const actions = (n) => ({
   run: `${API}/tasks/task-${n}/run`,
   pause: `${API}/tasks/task-${n}/pause`,
   resume: `${API}/tasks/task-${n}/resume`,
   webhook: "/hooks/hook-0",
   "sign-in link": `${API}/session/link`,
+  ...Object.fromEntries(["test", "retry", "clear"].map((name) => [`alerts ${name}`, `${API}/alerts/${name}`])),
 });
 
 async function timeToAnswer(send, path) {
@@ -61,10 +72,10 @@ async function timeToAnswer(send, path) {
   return performance.now() - began;
 }
 
-/** Asks for each path in turn, 60 times over, and reports the slowest. */
+/** Asks for each path in turn, many times over, and reports the slowest. */
 async function timeRoutes(row, what, paths, send) {
   const taken = Object.fromEntries(Object.keys(paths(0)).map((name) => [name, []]));
-  for (let n = 0; n < 60; n++) {
+  for (let n = 0; n < ROUNDS; n++) {
     for (const [name, path] of Object.entries(paths(n))) taken[name].push(await timeToAnswer(send, path));
   }
   const slowest = Object.entries(taken)
@@ -74,8 +85,37 @@ async function timeRoutes(row, what, paths, send) {
   row(`${slowest.length} ${what}: the slowest at p95`, shown.join(", "), under(100, slowest[0][1]));
 }
 
+async function timeActions(row, kind, running, databaseUrl) {
+  const { url } = await running.get("/status");
+  const post = (path) => running.request(path, { method: "POST" });
+  const started = await Promise.all(times(ROUNDS, async () => (await post(`${API}/tasks/long-0/run`)).json()));
+  if (databaseUrl) await query(databaseUrl, STOPPED_NODES);
+  const paths = (n) => ({
+    ...actions(n),
+    cancel: `${API}/runs/${started[n].runs[0]}/cancel`,
+    ...(databaseUrl && { forget: `${API}/nodes/gone-${n}/forget` }),
+  });
+  const withSecret = (path) => fetch(url + path, { method: "POST", headers: { authorization: `Bearer ${SECRET}` } });
+  await timeRoutes(row, `actions, ${kind}`, paths, (path) => (path.startsWith(API) ? post(path) : withSecret(path)));
+
+  const headers = { "content-type": "application/json", "x-requested-with": "rota" };
+  const send = async (method) => {
+    const body = JSON.stringify({ token: running.token });
+    const response = await fetch(`${url}${API}/session`, { method, headers, body });
+    headers.cookie = response.headers.get("set-cookie").split(";")[0];
+    return response;
+  };
+  await timeRoutes(row, `steps of a session, ${kind}`, () => ({ "sign in": "POST", "sign out": "DELETE" }), send);
+  // Last, since each makes the agent fetch.
+  await timeRoutes(row, `push hook, ${kind}`, () => ({ push: "/push" }), withSecret);
+}
+
 async function serve(kind, row) {
   const watch = stopwatch();
+  const chat = createServer((request, response) => request.resume().on("end", () => response.end()));
+  await once(chat.listen(0, "127.0.0.1"), "listening");
+  later(() => chat.close().closeAllConnections());
+  const settings = { pushHook: { secret: "hook" }, notify: { webhook: `http://127.0.0.1:${chat.address().port}` } };
   const task = (n) => ({
     description: `Export ${n}`,
     tags: [`team-${n % 20}`],
@@ -87,6 +127,8 @@ async function serve(kind, row) {
     ...tasks(1, () => ({ triggers: [{ every: "1s" }], inline: watch.inline }), "tick"),
     ...tasks(1, () => ({ triggers: [{ webhook: { secret: "hook" } }], run: "true" }), "hook"),
     ...tasks(1, () => ({ run: "seq 500000" }), "loud"),
+    ...tasks(1, () => ({ run: "sleep 999", overlap: "allow" }), "long"),
+    "rota.yaml": JSON.stringify(settings),
   });
   const args = await database(kind);
   const first = await agent(repo, { args });
@@ -106,12 +148,7 @@ async function serve(kind, row) {
     ...under(percentile(calm, 99) + 50, busy),
   });
 
-  const { url, node } = await running.get("/status");
-  await timeRoutes(row, `actions, ${kind}`, actions, (path) =>
-    path.startsWith(API)
-      ? running.request(path, { method: "POST" })
-      : fetch(url + path, { method: "POST", headers: { authorization: `Bearer ${SECRET}` } }),
-  );
+  await timeActions(row, kind, running, args[1]);
 
   const bareNode = { beside: `\`node -e 0\`: ${ms(await timeOf(["-e", "0"]))}` };
   const timeCommands = async (what, lines) => {
@@ -121,8 +158,10 @@ async function serve(kind, row) {
   };
   await timeCommands("commands that read", ["runs", "logs tick-0", "why task-1", "audit", "nodes", "alerts"]);
   await timeCommands("commands that act", ["pause task-2", "resume task-2", "run task-3 --wait", "sync", "dashboard"]);
+  await timeCommands("commands for alerts", ["alerts test", "alerts retry", "alerts clear"]);
   execFileSync(process.execPath, running.cli("run", "loud-0", "--wait"), { stdio: "ignore" });
   await timeCommands("commands that print much", ["status", "runs --limit 10000", "logs loud-0"]);
+  const { node } = await running.get("/status");
   await timeCommands("draining", [`nodes drain ${node}`, `nodes undrain ${node}`]);
 }
 
