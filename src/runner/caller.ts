@@ -13,6 +13,7 @@ const LINGER_POLL = 5;
 const NOTABLE_WAIT = 3;
 /** Long enough that a secret in it is still whole when the agent masks and cuts it. */
 const TEXT_LIMIT = 64 * 1024;
+const LEFTOVER_FAILED = "rota: ignoring a failure in a timer or connection that another task left behind\n";
 
 interface Run extends Owner {
   controller?: AbortController;
@@ -47,10 +48,12 @@ export class Caller {
     this.#capture = capture;
     process.on("uncaughtException", (error) => {
       const run = this.#run;
+      const first = !this.#spent;
       this.#spent = true;
       if (!run) process.exit(1);
-      // What another task's finished run left behind does not fail this one.
+      // What another task's finished run left behind does not fail this one, though this one may be waiting for it.
       if (!capture.isLeftover()) run.crash?.(this.#failure(error));
+      else if (first) capture.origin.run(run, () => capture.write(LEFTOVER_FAILED));
     });
     wrap(process, "exit", () => {
       if (this.#run && capture.isLeftover()) throw new Error("the run that this belongs to is over");

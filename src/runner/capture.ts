@@ -3,7 +3,7 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import childProcess, { type SpawnOptions } from "node:child_process";
 import fs from "node:fs";
 import { syncBuiltinESMExports } from "node:module";
-import { tmpdir } from "node:os";
+import { devNull, tmpdir } from "node:os";
 import { join } from "node:path";
 import { makePipes } from "./pipe.js";
 import { MARK } from "./processes.js";
@@ -21,6 +21,7 @@ export class Capture {
   readonly origin = new AsyncLocalStorage<Owner>();
   #current: Owner | undefined;
   #pipe: number | undefined;
+  #nowhere: number | undefined;
   readonly #setup: ThreadSetup;
 
   constructor(setup: ThreadSetup) {
@@ -81,6 +82,10 @@ export class Capture {
 
   /** A file descriptor that leads to the current job's log. */
   #descriptor(otherwise: number): number {
+    if (this.isLeftover()) {
+      this.#nowhere ??= fs.openSync(devNull, "w");
+      return this.#nowhere;
+    }
     if (this.#pipe === undefined && this.#current) {
       const path = join(fs.mkdtempSync(join(tmpdir(), "rota-")), "output");
       makePipes([path]);

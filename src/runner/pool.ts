@@ -38,7 +38,8 @@ interface Job extends Work {
   /** Counts the batches that have come in. */
   batch: number;
   slow: boolean;
-  /** When a tick first saw it running. */
+  /** Whether the last tick saw it running, or still waiting for its worker to take it; and since when. */
+  begun?: boolean;
   seenAt: number | undefined;
 }
 
@@ -208,9 +209,10 @@ export class Pool implements ThreadOwner<Job> {
       thread.readMessages();
       const [job] = thread.jobs;
       if (!job) continue;
-      job.seenAt ??= now;
       // A worker that has not taken the job yet is most likely waiting for a processor, and another would too.
       const begun = Atomics.load(thread.cells, Cell.offered) < thread.jobs.length;
+      if (job.seenAt === undefined || begun !== job.begun) job.seenAt = now;
+      job.begun = begun;
       const loading = !begun || Atomics.load(thread.cells, Cell.loading) === 1;
       if (!job.slow && now - job.seenAt >= (loading ? SLOW_TO_LOAD : SLOW_AFTER)) {
         if (rankOf(job.paces) === Rank.unknown) this.#slowStrangers++;

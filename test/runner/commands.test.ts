@@ -31,6 +31,14 @@ test("output that a helper writes just after the command has ended is kept", asy
   expect((await finish(command, { grace: 999_000 })).log).toContain("late\n");
 });
 
+test("a background process has half a second before it is asked to stop", async () => {
+  const { finish } = await setUp();
+  await finish(run("true"));
+  const began = performance.now();
+  expect((await finish(run("sleep 999 &"))).log).toContain("left behind");
+  expect(performance.now() - began).toBeGreaterThan(450);
+});
+
 test("a command sees its run, its own variables, and only the basics of the agent's", async () => {
   vi.stubEnv("ROTA_SECRET_DB", "hidden");
   const { finish } = await setUp();

@@ -115,10 +115,12 @@ test("work left behind ends with its run and never reaches another", async () =>
   await finish(inline('require("child_process").execSync("sleep 999 > /dev/null 2>&1 & echo $! >> pids")'));
   expect(isAlive((await pidsIn(dir, 1))[0])).toBe(false);
   await finish(
-    inline('setInterval(() => { console.log("old"); if (globalThis.next) throw new Error("old") }, 5).unref()'),
+    inline(`const print = () => { console.log("old"); require("fs").writeSync(1, "old") };
+      setInterval(() => { print(); if (globalThis.next) throw new Error("old") }, 5).unref()`),
   );
   const next = await finish(inline(`globalThis.next = true; await new Promise((r) => setTimeout(r, 50)); ${THREAD}`));
-  expect(next).toMatchObject({ status: "succeeded", log: "" });
+  // On a busy machine it may have gone to another worker.
+  expect(next).toMatchObject({ status: "succeeded", log: expect.stringMatching(/^(rota: ignoring a failure .*\n)?$/) });
   expect(next.output).not.toBe(first.output);
 });
 
