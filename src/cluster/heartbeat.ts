@@ -114,10 +114,8 @@ export class Heartbeat {
     const formed = this.view.formed || up.length >= minNodes || up.some((member) => member.formed);
 
     const sent = monotonic();
-    // A lease must count from the write. Without one, the time that was read leaves a leap since then to be noticed.
-    const seen = store.shared ? {} : { seenAt: own.now };
-    const change = { ...state, ...seen, skew: own.skew, formed: formed ? 1 : 0 } as const;
-    if (!(await touchNode(this.#connection, name, incarnation, change))) throw evicted;
+    const change = { ...state, skew: own.skew, formed: formed ? 1 : 0 } as const;
+    if (!(await touchNode(this.#connection, own, change, { at: own.now, within: LEAP }))) throw evicted;
     if (cameOrWent) await store.dialect.notify(this.#connection.db);
     // The others give this node up a whole lease after they see the heartbeat, which is later than it was sent.
     this.#stopAt = sent + 0.8 * state.lease;

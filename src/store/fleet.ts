@@ -68,10 +68,18 @@ export async function saveNode(tx: Sql, node: Omit<NodeRow, "seenAt" | "startedA
 }
 
 /** A heartbeat. False when the name now belongs to another agent, or to none. */
-export async function touchNode(store: Sql, name: string, incarnation: string, change: Updateable<NodeRow>) {
+/** Writes the database's time, unless that has leapt since `seen.at`: the next heartbeat must notice the leap. */
+export async function touchNode(
+  store: Sql,
+  { name, incarnation }: Pick<NodeRow, "name" | "incarnation">,
+  change: Updateable<NodeRow>,
+  seen: { at: number; within: number },
+) {
+  const now = store.dialect.now();
+  const seenAt = sql<number>`case when abs(${now} - ${seen.at}) > ${seen.within} then ${seen.at} else ${now} end`;
   const result = await store.db
     .updateTable("nodes")
-    .set({ seenAt: store.dialect.now(), ...change })
+    .set({ ...change, seenAt })
     .where("name", "=", name)
     .where("incarnation", "=", incarnation)
     .executeTakeFirst();
