@@ -11,7 +11,7 @@ import { offer, type Reach } from "../runs/offer.js";
 import { conclude } from "../runs/results.js";
 import { isTimed } from "../runs/state.js";
 import { insertMany } from "../store/batch.js";
-import { deleteJoin, firingStates, NOTHING_WAITING, runsAt, takeHandovers, WAITING_PAGE } from "../store/events.js";
+import { deleteJoin, firingStates, NOTHING_WAITING, runsAt, takeHandovers } from "../store/events.js";
 import { readFleet } from "../store/fleet.js";
 import { runPayloads, runStates } from "../store/lanes.js";
 import type { Sql } from "../store/store.js";
@@ -66,6 +66,11 @@ export function joinedWith(revision: Revision, name: string): string[] {
   return [...found];
 }
 
+function handoverOf({ run: { id, task, status, scheduledAt }, output }: Finished, told: Task[]): HandoverRow {
+  const names = JSON.stringify(told.map(({ name }) => name));
+  return { id: `${id} ${status}`, runId: id, task, scheduledAt, size: JSON.stringify(output).length, told: names };
+}
+
 /** The followers that a lagging node has left to another. */
 export function untold(revision: Revision, { task, told }: HandoverRow): Task[] {
   const names = new Set<string>(JSON.parse(told));
@@ -85,23 +90,25 @@ export class AfterTriggers {
   ) {}
 
   /** Fires what follows these runs, and looks again at what was waiting. Returns whether more hand-overs may wait. */
-  async fire(finished: Finished[], { joins, handovers } = NOTHING_WAITING): Promise<boolean> {
+  async fire(finished: Finished[], { joins, handovers, more } = NOTHING_WAITING): Promise<boolean> {
     if (finished.length + joins.length + handovers.length === 0) return false;
     const { tx, revision, ledger } = this;
     const { generation } = this.reach;
     const lagging = tx.shared && (await readFleet(tx)).generation > generation;
     // A node that lags knows only the followers that have not changed since. It leaves the rest to another.
-    const known = (task: string): boolean =>
-      !lagging || (revision.tasks.has(task) && ledger.lanesOf(task).every((lane) => lane.generation <= generation));
+    const known = (task: string): boolean => {
+      // Lanes that were replaced while this transaction waited for them are missing from the ledger.
+      const lanes = revision.tasks.has(task) ? ledger.lanesOf(task) : [];
+      return !lagging || (lanes.length > 0 && lanes.every((lane) => lane.generation <= generation));
+    };
 
     if (!lagging) await this.#takeOver(await takeHandovers(tx, handovers));
     for (const join of joins) if (known(join.task)) this.#joins.set(join.id, join);
     const left: HandoverRow[] = [];
     for (const outcome of finished) {
-      const { id: runId, task } = outcome.run;
-      const followers = followersOf(revision, task).filter(({ name }) => known(name));
+      const followers = followersOf(revision, outcome.run.task).filter(({ name }) => known(name));
       for (const follower of followers) this.#tell(follower, outcome);
-      if (lagging) left.push({ runId, task, told: JSON.stringify(followers.map(({ name }) => name)) });
+      if (lagging) left.push(handoverOf(outcome, followers));
     }
     await insertMany(tx, "handovers", left);
     if (this.#joins.size > 0) await saveLedger(tx, ledger);
@@ -109,16 +116,19 @@ export class AfterTriggers {
       if (await this.#join(join)) await deleteJoin(tx, join.id);
       else await insertMany(tx, "joins", [join]);
     }
-    return !lagging && handovers.length === WAITING_PAGE;
+    return more && !lagging;
   }
 
   async #takeOver(rows: HandoverRow[]): Promise<void> {
-    const followers = new Map(rows.map((row) => [row.runId, untold(this.revision, row)]));
-    const ids = [...followers.keys()].filter((id) => followers.get(id)?.length);
+    const wanted = rows.filter((row) => untold(this.revision, row).length > 0);
+    const ids = wanted.map(({ runId }) => runId);
+    const runs = new Map((await runStates(this.tx, ids)).map((run) => [run.id, run]));
     const payloads = await runPayloads(this.tx, ids);
-    for (const run of await runStates(this.tx, ids)) {
+    for (const row of wanted) {
+      const run = runs.get(row.runId);
+      if (!run) continue;
       const output = JSON.parse(payloads.get(run.id)?.output ?? "null");
-      for (const task of followers.get(run.id) ?? []) this.#tell(task, { run, output });
+      for (const task of untold(this.revision, row)) this.#tell(task, { run, output });
     }
   }
 

@@ -7,6 +7,7 @@ import { DAY, HOUR, SECOND } from "../base/time.js";
 import { monotonic } from "../base/timer.js";
 import type { Settings } from "../config/model.js";
 import { updateMany } from "../store/batch.js";
+import { earliestHandover } from "../store/events.js";
 import { readLeaps } from "../store/leaps.js";
 import { deleteOldestLogs, logBytes } from "../store/logs.js";
 import { deleteExpired, deleteRuns, historyAfter, oldSuccesses } from "../store/pruning.js";
@@ -125,8 +126,9 @@ export class History {
 
 /** Leaves one record, with a count, for the old successes of each lane, trigger and UTC day. */
 export async function fold(tx: Sql, task: string, joinedWith: string[]): Promise<void> {
-  // A join may still need the success and its output.
-  const before = (await earliestUnfinished(tx, joinedWith)) ?? Number.MAX_SAFE_INTEGER;
+  // A join, or a follower that a lagging node did not know, may still need the success and its output.
+  const needed = [await earliestUnfinished(tx, joinedWith), await earliestHandover(tx)];
+  const before = Math.min(...needed.map((at) => at ?? Number.MAX_SAFE_INTEGER));
   type Success = Awaited<ReturnType<typeof oldSuccesses>>[number];
   const firsts = new Map<string, Success>();
   const grown = new Set<Success>();

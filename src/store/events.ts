@@ -35,20 +35,37 @@ export async function expireDeliveries(store: Sql, ids: string[], expiresAt: num
   await store.db.updateTable("deliveries").set({ expiresAt }).where(store.dialect.oneOf("id", ids)).execute();
 }
 
-/** The most joins, and the most hand-overs, in one transaction. */
-export const WAITING_PAGE = 1000;
+/** The most joins, hand-overs, and bytes of the hand-overs' output, in one transaction. */
+const PAGE = 1000;
+const PAGE_BYTES = 8 * 2 ** 20;
 
 export interface Waiting {
   joins: JoinRow[];
   handovers: HandoverRow[];
+  /** Not every hand-over fitted. */
+  more: boolean;
 }
 
-export const NOTHING_WAITING: Waiting = { joins: [], handovers: [] };
+export const NOTHING_WAITING: Waiting = { joins: [], handovers: [], more: false };
 
 export async function readWaiting(store: Sql): Promise<Waiting> {
-  const joins = await store.db.selectFrom("joins").selectAll().limit(WAITING_PAGE).execute();
-  const handovers = await store.db.selectFrom("handovers").selectAll().limit(WAITING_PAGE).execute();
-  return { joins, handovers };
+  const joins = await store.db.selectFrom("joins").selectAll().limit(PAGE).execute();
+  const found = await store.db.selectFrom("handovers").selectAll().limit(PAGE).execute();
+  let bytes = 0;
+  const handovers = found.filter(({ size }) => {
+    const room = bytes < PAGE_BYTES;
+    bytes += size;
+    return room;
+  });
+  return { joins, handovers, more: found.length === PAGE || handovers.length < found.length };
+}
+
+export async function earliestHandover(tx: Sql): Promise<number | null> {
+  const { at } = await tx.db
+    .selectFrom("handovers")
+    .select((eb) => eb.fn.min<number | null>("scheduledAt").as("at"))
+    .executeTakeFirstOrThrow();
+  return at;
 }
 
 export async function deleteJoin(tx: Sql, id: string): Promise<void> {
@@ -58,8 +75,8 @@ export async function deleteJoin(tx: Sql, id: string): Promise<void> {
 /** Deletes hand-overs, and returns those that no other node had taken first. */
 export async function takeHandovers(tx: Sql, rows: HandoverRow[]): Promise<HandoverRow[]> {
   if (rows.length === 0) return [];
-  const ids = rows.map(({ runId }) => runId);
-  return tx.db.deleteFrom("handovers").where(tx.dialect.oneOf("runId", ids)).returningAll().execute();
+  const ids = rows.map(({ id }) => id);
+  return tx.db.deleteFrom("handovers").where(tx.dialect.oneOf("id", ids)).returningAll().execute();
 }
 
 /** Every record of a task for one scheduled time, oldest first. */

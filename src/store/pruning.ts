@@ -21,7 +21,6 @@ export async function oldSuccesses(tx: Sql, task: string, newer: number, before:
     .where("scheduledAt", "<", before)
     .where(UNINDEXED_SEQ, "<", nthNewest(task, newer))
     .where("status", "=", "succeeded")
-    .where("id", "not in", tx.db.selectFrom("handovers").select("runId"))
     .orderBy("scheduledAt", "desc")
     .limit(2000)
     .execute();

@@ -47,7 +47,9 @@ const first: Migration = {
     `create table deliveries (
       id text primary key, version text not null, "runId" text not null, offers bigint not null, "expiresAt" bigint)`,
     `create table joins (id text primary key, task text not null, "scheduledAt" bigint not null)`,
-    `create table handovers ("runId" text primary key, task text not null, told text not null)`,
+    `create table handovers (
+      id text primary key, "runId" text not null, task text not null, "scheduledAt" bigint not null,
+      size bigint not null, told text not null)`,
     `create table signals (
       seq ${serial}, at bigint not null, kind text not null, task text, scope text, "runId" text,
       count bigint not null, detail text)`,

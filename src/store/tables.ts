@@ -196,8 +196,13 @@ export interface JoinRow {
 
 /** A run that ended on a node that lagged. It waits for one that knows all its followers. */
 export interface HandoverRow {
+  /** Names the status too, since a late result can end a run a second time. */
+  id: string;
   runId: string;
   task: string;
+  scheduledAt: number;
+  /** Of the run's output. */
+  size: number;
   /** JSON: the followers that the lagging node has dealt with. */
   told: string;
 }

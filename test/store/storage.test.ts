@@ -11,6 +11,7 @@ import { release } from "../../src/runs/results.js";
 import { tick } from "../../src/scheduler/tick.js";
 import { insertMany, updateMany } from "../../src/store/batch.js";
 import { copyDatabase } from "../../src/store/copy.js";
+import { readNodes, touchNode } from "../../src/store/fleet.js";
 import { lockLanes } from "../../src/store/lanes.js";
 import { rewind } from "../../src/store/leaps.js";
 import { deleteOldestLogs, logBytes, writeLogs } from "../../src/store/logs.js";
@@ -72,6 +73,14 @@ const record = (store, task, firings) =>
     for (const firing of firings) ledger.add(ledger.lanes.get(`${task}/`), firing);
     await saveLedger(tx, ledger);
   });
+
+/** How many PostgreSQL sessions wait for a lock. */
+async function blocked({ db }) {
+  const waiting = sql`select 1 from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'`;
+  return (await waiting.execute(db)).rows.length;
+}
+
+const handover = (id, more) => ({ id, runId: id, task: "job", scheduledAt: T0, size: 4, told: "[]", ...more });
 
 const ended = (run, status, output = undefined) => ({
   ...{ runId: run.id, lane: `${run.task}/`, attempt: run.attempt, incarnation: run.incarnation },
@@ -288,9 +297,9 @@ describe.each(["sqlite", "postgres"])("%s", (kind) => {
       Array.from({ length: 210 }, (_, n) => ({ ...success, scheduledAt: T0 + n })),
     );
     const old = async () => (await runs(store)).filter(({ task }) => task === "job").slice(0, -200);
-    await insertMany(store, "handovers", [{ runId: (await old())[5].id, task: "job", told: "[]" }]);
+    await insertMany(store, "handovers", [handover((await old())[8].id, { scheduledAt: T0 + 8 })]);
     await transact(store, (tx) => fold(tx, "job", ["job"]));
-    expect(await old()).toMatchObject([{ count: 9 }, { scheduledAt: T0 + 5, count: 1 }]);
+    expect(await old()).toMatchObject([{ count: 8 }, { scheduledAt: T0 + 8, count: 1 }, { count: 1 }]);
   });
 
   test("long catch-ups are spread over short transactions, and each is worked off in order", async () => {
@@ -334,6 +343,18 @@ describe.each(["sqlite", "postgres"])("%s", (kind) => {
     await tickAt(7000);
     const records = (await runs(store)).map((run) => `${run.scheduledAt - T0}x${run.count}`);
     expect(records).toEqual(["1000x1", "2000x1", "3000x1", "10000000000x1", "4000x3", "7000x1"]);
+  });
+
+  test("a heartbeat does not write a time that the clock has leapt to since it was read", async () => {
+    const store = await open(kind);
+    await enrol(store, "a");
+    const [node] = await readNodes(store);
+    const written = async (at) => {
+      await touchNode(store, node, {}, { at, within: 3_600_000 });
+      return (await readNodes(store))[0].seenAt;
+    };
+    expect(await written(node.now - 1000)).toBeGreaterThanOrEqual(node.now);
+    for (const at of [node.now - 1e10, node.now + 1e10]) expect(await written(at)).toBe(at);
   });
 
   test("logs are bytes, are counted once, and go oldest first", async () => {
@@ -397,16 +418,46 @@ test("a follower that a lagging node has fired does not fire again once its cond
   expect((await runs(store)).map(({ task }) => task)).toEqual(["job", "next"]);
 });
 
-test("a node that is up to date sweeps again at once while hand-overs are left", async () => {
+test.each([
+  [1500, 4],
+  [12, 2 ** 20],
+])(
+  "a node that is up to date takes %i hand-overs of %i bytes in two sweeps, one after the other",
+  async (length, size) => {
+    const store = await open("postgres");
+    const job = { "tasks.d/job.yaml": EVERY };
+    const lagging = await deploy(store, job);
+    const current = await deploy(store, job, 2);
+    const rows = Array.from({ length }, (_, n) => handover(`${n}`, { size }));
+    await insertMany(store, "handovers", rows);
+    const again = [];
+    for (const tickAt of [lagging, current, current]) again.push((await tickAt(100, BUSY)).sweepAgain);
+    expect([again, await all(store, "handovers")]).toEqual([[false, true, false], []]);
+  },
+);
+
+test("a follower whose lanes are replaced while a result waits for them still fires", async () => {
   const store = await open("postgres");
-  const job = { "tasks.d/job.yaml": EVERY };
-  const lagging = await deploy(store, job);
-  const current = await deploy(store, job, 2);
-  const rows = Array.from({ length: 1500 }, (_, n) => ({ runId: `${n}`, task: "job", told: "[]" }));
-  await insertMany(store, "handovers", rows);
-  const again = [];
-  for (const tickAt of [lagging, current, current]) again.push((await tickAt(100, BUSY)).sweepAgain);
-  expect([again, await all(store, "handovers")]).toEqual([[false, true, false], []]);
+  await enrol(store, "a");
+  const files = (more) => ({
+    "tasks.d/job.yaml": EVERY,
+    "tasks.d/next.yaml": `run: 'true'\ntriggers: [{after: {task: job}}]\n${more}`,
+  });
+  const [old, own] = [store.dedicated("runs"), store.dedicated("runs")];
+  const lagging = await deploy(old, files(""));
+  const [run] = (await lagging(1000)).claims.started;
+  const waiting = [];
+  await transact(own, async (tx) => {
+    await sql`set local idle_in_transaction_session_timeout = 0`.execute(tx.db);
+    await lockLanes(tx, ["next/"], []);
+    waiting.push(deploy(store, files("placement: {nodes: all}"), 2, 1000));
+    await expect.poll(() => blocked(store)).toBe(1);
+    waiting.push(lagging(1100, { reports: [ended(run, "succeeded")] }));
+    await expect.poll(() => blocked(store)).toBe(2);
+  });
+  const [current] = await Promise.all(waiting);
+  await current(1200, BUSY);
+  expect(await runs(store)).toMatchObject([{ task: "job" }, { task: "next", scope: "a" }]);
 });
 
 test("a process that stood still during a heartbeat's query does not take that for an outage", async () => {
@@ -435,13 +486,12 @@ test("adopting a commit locks lanes in the order that a tick does, so the two ca
   const fanOut = { "tasks.d/all.yaml": `${EVERY}placement: {nodes: all}` };
   await enrol(store, "a");
   await deploy(store, { ...fanOut, "tasks.d/one.yaml": EVERY });
-  const blocked = sql`select 1 from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'`;
   let adopting: Promise<unknown> | undefined;
   await transact(store.dedicated("runs"), async (tx) => {
     await sql`set local idle_in_transaction_session_timeout = 0`.execute(tx.db);
     await lockLanes(tx, ["all/a"], []);
     adopting = deploy(store, { ...fanOut, "tasks.d/one.yaml": `${EVERY}timeout: 1m` }, 2);
-    await expect.poll(async () => (await blocked.execute(store.db)).rows).toHaveLength(1);
+    await expect.poll(() => blocked(store)).toBe(1);
     expect(await lockLanes(tx, ["one/"], [])).toMatchObject([{ generation: 1 }]);
   });
   await adopting;
