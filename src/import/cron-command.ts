@@ -26,11 +26,16 @@ export function runOf(
   { notes, obstacles }: Omit<Job, "task">,
 ): string {
   const { command, input } = splitInput(typed);
-  const detached = /(?<![&\\])&\s*$/.test(command);
-  const lines = [!knowsHome && "cd 2>/dev/null", input && hereDocument(input), command, detached && "wait"];
+  const bare = command.replace(/\\.|'[^']*'|"(?:[^"\\]|\\.)*"/gs, "");
+  const detached = /(?<![&<>|])&(?!&)/.test(bare);
+  // As a trap, it leaves the command's exit code as it is.
+  const lines = [!knowsHome && "cd 2>/dev/null", input && hereDocument(input), detached && "trap wait EXIT", command];
   if (input) notes.push("cron ends a command at a bare %, so the rest is its standard input; \\% is a percent sign");
   if (typed.includes("\\\\")) notes.push("\\\\ became \\, as under Debian's cron; cronie keeps both");
-  if (detached) notes.push("the run waits for its background job, which would otherwise be stopped with it");
+  if (detached) notes.push("the run waits for any background job, which would otherwise be stopped with it");
+  if (bare.includes("&>") && /^(da)?sh$/.test(posix.basename(shell))) {
+    notes.push("Debian's sh reads &> as & and then >, which hides the job's exit code: write >FILE 2>&1");
+  }
   if (
     /(^|[;&|]\s*)(\[\[?|test|command -v)\s[^;|&]*&&/.test(command) &&
     !/^if\s|\|\|\s*(true|:|exit 0)\s*$/.test(command)

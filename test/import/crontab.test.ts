@@ -72,9 +72,15 @@ test("SHELL and HOME are heeded, and the home on another node is found there", a
   expect((await cli("try", "echo")).stdout).toBe("bash /usr\n");
 });
 
-test("a job put in the background runs to its end", async () => {
-  const { cli, tasks } = await crontab("@daily (sleep 0.3; echo late) &\n");
-  expect((await cli("try", Object.keys(tasks)[0])).stdout).toBe("late\n");
+test.each([
+  ["(sleep 0.7; echo late) &", 0],
+  ["(sleep 0.7; echo late) & # not for long", 0],
+  ["(sleep 0.7; echo late >&2) &>/dev/null", 0, "dash"],
+  ["(sleep 0.7; echo late) & false", 1],
+  ["echo late 2>&1 && : 'a&b' \\& && false", 1],
+])("a background job runs to its end, and the exit code stays: %s", async (command, code, shell = "sh") => {
+  const { cli, tasks } = await crontab(`SHELL=/bin/${shell}\n@daily ${command}\n`);
+  expect(await cli("try", Object.keys(tasks)[0])).toMatchObject({ code, stdout: "late\n" });
 });
 
 test("@reboot, MAILTO and a guard are carried over, each with a note", async () => {
