@@ -84,6 +84,13 @@ export function checkShell(shell: string[] | undefined, report: Report): void {
     report.error("shell is a list that ends with the flag before the command, such as [/bin/sh, -c]");
 }
 
+/** These say where code runs and as whom, which outside text must not choose. */
+export function checkLiteral(values: Pick<Options, "cwd" | "user">, report: Report): void {
+  for (const [key, text] of Object.entries(values)) {
+    if (text?.includes("${{")) report.at(key).error(`${key} takes no expression: set a variable under env`);
+  }
+}
+
 export function readNotify(typed: TaskFile["notify"], declared: Declared, report: Report): Partial<Notify> | undefined {
   if (!typed) return undefined;
   checkMail(typed.email, declared, report.at("email"));
@@ -114,6 +121,7 @@ export function readOptions(typed: TaskFile, declared: Declared, report: Report)
   if (placement?.per && placement.nodes === "all")
     report.at("placement", "per").error("choose one of per and nodes: all");
   if (shell) checkShell(shell, report.at("shell"));
+  checkLiteral({ cwd: typed.cwd, user: typed.user }, report);
   return {
     description,
     tags,

@@ -3,7 +3,7 @@ import { MINUTE, SECOND } from "../base/time.js";
 import { ACTIONS, type FileUse, readAction, type Surroundings } from "./actions.js";
 import { readCondition } from "./check-expression.js";
 import type { Action, Step, Task } from "./model.js";
-import { checkEnv, checkShell, merge, type Options, parseTimeout, readOptions } from "./options.js";
+import { checkEnv, checkLiteral, checkShell, merge, type Options, parseTimeout, readOptions } from "./options.js";
 import type { Report } from "./report.js";
 import type { Context } from "./settings.js";
 import { shape, type TaskFile } from "./task.generated.js";
@@ -59,11 +59,13 @@ function readSteps(typed: NonNullable<TaskFile["steps"]>, task: Options, around:
     if (names.indexOf(name) < place) report.at("name").error(`two steps are named "${name}": rename one`);
     if (phase) report.at("phase").refer("phase", phase, phases, "under phases in rota.yaml");
     checkShell(shell, report.at("shell"));
+    checkLiteral({ cwd, user }, report);
     checkEnv(env, earlier, report.at("env"));
     const options = merge(task, { env, cwd, user, shell, okExitCodes });
     const action = readAction(step, { ...around, options, steps: earlier }, report);
-    const rollback =
-      step.rollback && readAction(step.rollback, { ...around, options, steps: names }, report.at("rollback"));
+    // What the step's command means by an exit code says nothing of its rollback's.
+    const undoing = { ...around, options: { ...options, okExitCodes: undefined }, steps: names };
+    const rollback = step.rollback && readAction(step.rollback, undoing, report.at("rollback"));
     if (step.rollback && !rollback) report.at("rollback").error(`the rollback ${NEEDS_ACTION}`);
     if (rollbackPartial && !step.rollback) report.at("rollbackPartial").error("rollbackPartial needs a rollback");
     const condition = readCondition(step.if, earlier, report.at("if"));

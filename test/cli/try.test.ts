@@ -37,6 +37,15 @@ async function cancelGroup(undo) {
   return child;
 }
 
+test.each([
+  ["exit 1", "failed"],
+  ["true", "done"],
+])("a rollback is not judged by its step's okExitCodes: %s", async (undo, verdict) => {
+  const yaml = `steps:\n- { name: a, run: exit 1, okExitCodes: [1], rollback: { run: "${undo}" } }\n- { name: b, run: exit 2 }`;
+  const { stdout, stderr } = await rota(["try", "job"], { cwd: tempDir({ "tasks.d/job.yaml": yaml }) });
+  expect(stdout + stderr).toContain(`rollback: ${verdict}`);
+});
+
 test("Ctrl-C cancels and rolls back", async () => {
   const child = await cancelGroup("echo undone");
   expect(await child.exited).toBe(1);

@@ -16,6 +16,8 @@ test.each([
   ["steps:\n  - { name: a, run: x, env: { LIB: '${LIB}:a' } }", /warning: \$LIB stays as typed/],
   ["inline: { code: return, with: { db: { key: { secret: k } } } }", /:1:39: warning: .*not looked up.*env/],
   ["http: { url: https://example.com, body: { key: { secret: k } } }", /warning: .*not looked up.*headers/],
+  ["run: x\ncwd: ${{ input }}", /:2:\d+: cwd takes no expression/],
+  ["steps:\n  - { name: a, run: x, user: '${{ input }}' }", /:2:\d+: user takes no expression/],
   ["run: ! grep x y", /:1:\d+: .*write run: "! grep x y"/],
   ["run: echo build #12", /:1:6: warning: YAML cuts the command at #/],
   [withTrigger("once: 03/04/2027"), /:3:11: .*no certain order.*2027-03-01/],
