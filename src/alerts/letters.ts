@@ -118,13 +118,13 @@ export class Writer {
 
   async #lookInto(notice: Notice): Promise<Part> {
     const { kind, runId, count, mark } = notice;
-    const { source } = this.around;
+    const { source, environment } = this.around;
     const task = this.live?.revision.tasks.get(notice.task ?? "");
     const run = runId && this.store ? await runWithTail(this.store, runId, TAIL_BYTES) : undefined;
     const commit = run?.commit ?? this.live?.commit;
     let change: CommitInfo | undefined;
     if (kind === "rejected" && mark) change = await inTime(source.describe(mark));
-    else if (task && commit) change = (await inTime(source.history(commit, task, 1)))?.[0];
+    else if (task && commit) change = (await inTime(source.history(commit, { ...task, environment }, 1)))?.[0];
 
     const took = run?.startedAt && run.finishedAt && formatDuration(run.finishedAt - run.startedAt, 2);
     const attempts = run && run.attempt > 1 ? `, on attempt ${run.attempt}` : "";

@@ -146,7 +146,6 @@ export async function openGitSource(options: GitSourceOptions): Promise<Source> 
     retire: (keep) => checkouts.retire(keep),
     saved: () => checkouts.saved(),
     describe: (commit) => told(commit, () => history.describe(commit)),
-    lastChange: (commit, paths) => told(commit, () => history.lastChange(commit, paths)),
     history: async (commit, task, limit) => (await told(commit, () => history.changes(commit, task, limit))) ?? [],
     read: (commit, file) => told(commit, () => read(commit, file)),
     webUrl: (file, line) => branch && editUrl(address, branch, posix.join(path, file), line),

@@ -3,6 +3,7 @@ import { parseDocument } from "yaml";
 import { isTooDense } from "../config/parse.js";
 import { fields, type Git } from "./git.js";
 import { readObjects } from "./git-tree.js";
+import { inheritanceTest } from "./inherited.js";
 import type { Change, CommitInfo, TaskFiles } from "./model.js";
 
 /** One file in one commit. `before` has a blob for each parent, and a side where the file is absent has none. */
@@ -36,11 +37,6 @@ export class History {
     return (await this.log(["-1", commit], []))[0]?.info;
   }
 
-  async lastChange(commit: string, paths: string[]): Promise<CommitInfo | undefined> {
-    const inside = this.fromTop(paths);
-    return inside.length ? (await this.log(["-1", commit], inside))[0]?.info : undefined;
-  }
-
   async changes(commit: string, task?: TaskFiles, limit = 100): Promise<Change[]> {
     const found = task
       ? await this.ofTask(commit, task, limit)
@@ -59,14 +55,24 @@ export class History {
     const names = new Map(homes.map((path) => [path, task.name]));
     const texts = new Definitions(this.git);
     const traced = new Set<string>();
+    const settings = this.fromTop(["rota.yaml"]);
+    const ownOf = (edits: Edit[]) => edits.filter((edit) => texts.differ(edit, names.get(edit.path)));
+    const textOf = (own: Edit[], side: (edit: Edit) => string | undefined) =>
+      own.map((edit) => texts.get(side(edit), edit.path, names.get(edit.path))).find(Boolean);
     // Commits to its neighbours are dropped, so a page of the log may not be enough.
     let page = limit + 20;
     search: for (;;) {
-      const logged = await this.edited(commit, [...names.keys(), ...scripts], page);
+      const logged = await this.edited(commit, [...names.keys(), ...scripts, ...settings], page);
       const found: Logged[] = [];
-      await texts.load(logged.flatMap(({ edits }) => edits.flatMap((edit) => sides(edit, names.get(edit.path)))));
+      const all = logged.flatMap(({ edits }) => edits);
+      await texts.load(all.flatMap((edit) => sides(edit, names.get(edit.path))));
+      const ofSettings = all.filter(({ path }) => settings.includes(path));
+      const passesOn = await inheritanceTest(this.git, ofSettings, task.environment);
+      // The task as the commit in hand left it. One last edited beyond this page is taken to override nothing.
+      const latest = logged.map(({ edits }) => ownOf(edits)).find((own) => own.length > 0);
+      let definition = latest ? textOf(latest, ({ after }) => after) : "{}";
       for (const { info, root, edits } of logged) {
-        const own = edits.filter((edit) => texts.differ(edit, names.get(edit.path)));
+        const own = ownOf(edits);
         const arrival = own.find((edit) => edit.before.every((id) => !texts.get(id, edit.path, names.get(edit.path))));
         if (arrival && !root && !traced.has(info.commit)) {
           traced.add(info.commit);
@@ -76,7 +82,10 @@ export class History {
             continue search;
           }
         }
-        const touched = edits.filter((edit) => own.includes(edit) || scripts.includes(edit.path));
+        const touched = edits.filter(
+          (edit) => own.includes(edit) || scripts.includes(edit.path) || (definition && passesOn(edit, definition)),
+        );
+        if (own.length > 0) definition = textOf(own, ({ before }) => before[0]);
         if (touched.length > 0) found.push({ info, root, edits: touched });
         if (found.length >= limit) return found;
       }

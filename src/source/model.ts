@@ -19,6 +19,8 @@ export interface TaskFiles {
   name: string;
   file?: string;
   files?: Record<string, string>;
+  /** Whose part of rota.yaml applies. */
+  environment?: string;
 }
 
 export type Prepare = (dir: string) => Promise<void>;
@@ -58,10 +60,8 @@ export interface Source {
   retire(keep: string[]): Promise<void>;
   saved(): Promise<SavedFiles[]>;
   describe(commit: string): Promise<CommitInfo | undefined>;
-  /** The newest commit up to `commit` that touched one of these paths (relative to the folder that holds tasks.d). */
-  lastChange(commit: string, paths: string[]): Promise<CommitInfo | undefined>;
   /**
-   * The commits up to `commit` that changed a task or its scripts, through moves and renames, newest first.
+   * The commits up to `commit` that changed a task, its scripts or what it inherits, through moves, newest first.
    * With no task, those that touched tasks.d or rota.yaml. `limit` is 100 unless given.
    */
   history(commit: string, task?: TaskFiles, limit?: number): Promise<Change[]>;

@@ -147,7 +147,6 @@ export async function openWorkingTree({ dir: given, log }: { dir: string; log: L
     saved: async () => [],
     // What is running has not been committed, so no commit describes it or is to blame for it.
     describe: async () => undefined,
-    lastChange: async () => undefined,
     history: async (_commit, task, limit) => (await history?.changes("HEAD", task, limit).catch(() => [])) ?? [],
     read: (_commit, path) => readText(folderTree(dir, top), path),
     webUrl: () => undefined,

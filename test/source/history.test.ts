@@ -56,14 +56,33 @@ test("it names the commits of a merged branch, and looks past many commits to ne
   ]);
 });
 
-test("describes a commit, and the last one to touch some files", async () => {
+test("a commit to rota.yaml counts for the tasks that inherit what it changes", async () => {
+  const repo = makeRepo({ "rota.yaml": "defaults: { timeout: 1m }" });
+  const settings = { defaults: { timeout: "2m" } };
+  const edit = (subject, change) =>
+    repo.commit({ "rota.yaml": JSON.stringify(Object.assign(settings, change)) }, subject);
+  edit("Before the task", {});
+  repo.commit({ "tasks.d/a.yaml": "run: x\nexcept: holidays\nenv: { OWN: a }" }, "Add");
+  edit("Inherited", { defaults: { env: { MODE: "1" } } });
+  edit("Overridden", { defaults: { env: { OWN: "b", MODE: "1" } } });
+  edit("Its calendar", { calendars: { holidays: ["2027-01-01"] } });
+  edit("Another calendar", { calendars: { holidays: ["2027-01-01"], other: [] } });
+  edit("Mail", { notify: { email: "ops@example.com" } });
+  edit("Staging", { environments: { staging: { defaults: { enabled: false } }, production: null } });
+  const subjects = async (environment) =>
+    (await historyOf(repo, { name: "a", file: "tasks.d/a.yaml", environment })).map((line) => line.split(":")[0]);
+  expect(await subjects("production")).toEqual(["Its calendar", "Inherited", "Add"]);
+  expect(await subjects("staging")).toEqual(["Staging", "Its calendar", "Inherited", "Add"]);
+});
+
+test("describes a commit", async () => {
   const repo = makeRepo(TASK);
   const commit = repo.commit({ "tasks.d/[a].yaml": "" }, ":tada: Ünïcode");
   repo.commit({ "tasks.d/a.yaml": "" });
   const { source } = await follow(repo.dir);
   const at = Number(repo.git("log", "-1", "--format=%ct", commit)) * 1000;
   const info = { commit, author: "Test Author", email: "author@example.com", subject: ":tada: Ünïcode", at };
-  expect(await source.lastChange(await source.fetch(), ["tasks.d/[a].yaml", "../outside"])).toEqual(info);
+  await source.fetch();
   expect(await source.describe(commit)).toEqual(info);
   expect(await source.describe("1".repeat(40))).toBeUndefined();
 });

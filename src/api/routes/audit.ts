@@ -73,7 +73,8 @@ function gitHistory(agent: AgentContext): (task: string | undefined, depth: numb
     const head = rejected?.commit ?? commit;
     if (!head) return [];
     const key = `${head} ${limit} ${task}`;
-    const files = task === undefined ? undefined : (findTask(agent, task) ?? { name: task });
+    const files =
+      task === undefined ? undefined : { ...findTask(agent, task), name: task, environment: agent.environment };
     const changes = known.get(key) ?? (await agent.source.history(head, files, limit));
     if (known.size >= REMEMBERED) known.clear();
     known.set(key, changes);
