@@ -26,7 +26,7 @@ export interface DispatchHandler {
   handle(request: IncomingMessage, response: ServerResponse): Promise<void>;
   /** Rolls back the groups that a crash cut off. Call it at start-up, and let it end before taking dispatches. */
   recover(): Promise<void>;
-  /** Refuses further dispatches, and resolves when the running ones have ended. */
+  /** Refuses further dispatches, stops services, and resolves when the running ones have ended. */
   drain(): Promise<void>;
   /** Interrupts the running ones. Groups still roll back. */
   stop(reason: string): void;
@@ -40,6 +40,7 @@ const ABANDONED = "the connection to the task server was lost";
 interface Execution {
   result: Promise<AttemptResult>;
   abort: AbortController;
+  service: boolean;
 }
 
 export function createDispatchHandler(options: DispatchOptions): DispatchHandler {
@@ -101,7 +102,7 @@ export function createDispatchHandler(options: DispatchOptions): DispatchHandler
         keepNewest(ended.set(key, execution), RESULTS_REMEMBERED);
         return result;
       });
-    const execution = { result, abort };
+    const execution = { result, abort, service: dispatch.trigger === "service" };
     running.set(key, execution);
     keepNewest(seen.add(key), KEYS_REMEMBERED);
     return execution;
@@ -148,6 +149,7 @@ export function createDispatchHandler(options: DispatchOptions): DispatchHandler
     },
     drain() {
       draining = true;
+      for (const { service, abort } of running.values()) if (service) abort.abort(`${node} is shutting down`);
       return idle();
     },
     stop(reason) {

@@ -139,6 +139,15 @@ test("a node that is shutting down finishes its run and leaves new ones to the o
     expect(await start().result).toMatchObject({ status: "succeeded", node: leaving === "n0" ? "n1" : "n0" });
 });
 
+test("a node that is shutting down stops its service", async () => {
+  const { start, nodes, notes } = await fleet({ service: true, run: gate("hold") }, 1, { hold: "" });
+  const { result } = start({ trigger: "service" });
+  await expect.poll(notes).toContain("hold");
+  nodes[0].child.signal("SIGTERM");
+  expect(await result).toMatchObject({ status: "interrupted", reason: "n0 is shutting down" });
+  await expect.poll(() => nodes[0].child.output).toContain("drained");
+});
+
 test.each([
   [502, { status: "interrupted", rollback: "pending" }],
   [404, { status: "failed" }],
