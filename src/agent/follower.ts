@@ -56,6 +56,8 @@ export class Follower {
   /** The head of the branch when the pass began, and how many builds in a row a newer one has cut short. */
   #head: string | undefined;
   #overtaken = 0;
+  /** The last commit whose signature passed. One that is resumed after a restart has not been checked. */
+  #trusted: string | undefined;
   #unrecorded = false;
   #kept = "";
 
@@ -172,6 +174,7 @@ export class Follower {
 
   async #goLive(role: Role, commit: string, fleet: Awaited<ReturnType<Role["fleetRevision"]>>, seen?: number) {
     const old = this.live;
+    if (old?.commit === commit && commit === this.#head && this.#trusted !== commit) await this.#trust(commit);
     if (old?.commit === commit && fleet.commit === commit && this.#generation === fleet.generation) return true;
     const checkout = old?.commit === commit ? old : await this.#build(commit);
     if (!(await role.apply(checkout, seen))) return false;
@@ -186,11 +189,16 @@ export class Follower {
     return true;
   }
 
-  async #build(commit: string): Promise<Checkout> {
-    const { source, builder, poll } = this.options;
-    // Not remembered: the list of signers can change without a commit.
-    const distrust = await source.distrust(commit);
+  /** A refusal is not remembered: the list of signers can change without a commit. */
+  async #trust(commit: string): Promise<void> {
+    const distrust = await this.options.source.distrust(commit);
     if (distrust) throw new InvalidCommit([distrust]);
+    this.#trusted = commit;
+  }
+
+  async #build(commit: string): Promise<Checkout> {
+    const { builder, poll } = this.options;
+    await this.#trust(commit);
     const setback = this.#setbacks.get(commit);
     if (setback && monotonic() < setback.retryAt) throw setback.error;
 

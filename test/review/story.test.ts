@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { makeKey } from "../source/support.js";
@@ -79,4 +79,13 @@ test("with --allowed-signers, an agent applies only commits that a listed key si
   expect((await agent.cli("sync")).code).toBe(0);
   expect(await agent.json("status")).toMatchObject({ commit: second, rejected: null });
   expect(await says()).toBe("second\n");
+
+  await agent.stop();
+  writeFileSync(signers, "");
+  const again = await startAgent(repo, {
+    stateDir: agent.stateDir,
+    args: ["--allowed-signers", signers, "--branch", "main"],
+  });
+  expect((await again.cli("sync")).code).toBe(1);
+  expect(await again.json("status")).toMatchObject({ commit: second, rejected: { commit: second } });
 });
