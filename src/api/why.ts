@@ -33,6 +33,8 @@ export interface Facts {
   open: ToldRun[];
   pause?: PauseRow;
   obstacle?: "waiting" | "unplaced";
+  /** The nodes, or label values, of a fan-out for which no node is available. */
+  unserved: string[];
   minNodes: number;
 }
 
@@ -79,6 +81,7 @@ function waitWords(facts: Facts, run: ToldRun): string {
   }
   const barred = barrier(facts);
   if (barred && !(barred.verdict === "paused" && run.trigger === "manual")) return `because it ${barred.clause}`;
+  if (facts.unserved.includes(run.scope)) return `because no node is available for ${run.scope}`;
   if (run.waitingOn && run.queue) return `for room in the queue ${run.queue}`;
   const ahead = facts.open.find((other) => other.scope === run.scope && other.seq < run.seq);
   return ahead && facts.task?.overlap !== "allow" ? `behind run ${ahead.id}` : "until a node has room to start it";
@@ -95,7 +98,8 @@ function aboutRun(facts: Facts, run: ToldRun): Finding {
   }
   if (run.status === "queued") return found("queued", `was due at ${due} and is queued ${waitWords(facts, run)}`);
   if (run.attempt === 0) {
-    return found(run.status, `was ${run.status} ${run.count > 1 ? `for ${several}` : `at ${due}`}${reason}`);
+    const what = run.status === "failed" ? "failed" : `was ${run.status}`;
+    return found(run.status, `${what} ${run.count > 1 ? `for ${several}` : `at ${due}`}${reason}`);
   }
   // The node and commit of folded successes are those of the first alone.
   if (run.count > 1) return { verdict: "ran", clause: `ran and succeeded for ${several}, kept as a count`, run };
@@ -150,7 +154,8 @@ function standing(facts: Facts): Finding {
   if (!task.enabled) return { verdict: "disabled", clause: "is disabled", commit: facts.change?.commit };
   const latest = aboutRecords(facts, records);
   if (!latest) return { verdict: "not-due", clause: `has not been due yet: ${outlook(facts, task, now)}` };
-  return { ...latest, clause: `${latest.clause}; ${outlook(facts, task, now)}` };
+  const gap = facts.unserved.length > 0 ? `; no node is available for ${listOf(facts.unserved, "or")}` : "";
+  return { ...latest, clause: `${latest.clause}${gap}; ${outlook(facts, task, now)}` };
 }
 
 function coming(facts: Facts, task: Task, due: number): Finding {

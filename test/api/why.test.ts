@@ -25,6 +25,13 @@ test.each([
   ["queued", { records: [idle("queued")], open: [running] }, "behind run r1"],
   ["queued", { records: [{ ...idle("queued"), queue: "io", waitingOn: "a" }] }, "room in the queue io"],
   ["queued", { records: [{ ...ran, status: "queued", readyAt: T0 + 9 * HOUR }] }, "for attempt 2 at"],
+  ["queued", { records: [{ ...idle("queued"), scope: "a" }], unserved: ["a"] }, "because no node is available for a"],
+  [
+    "ran",
+    { asked: undefined, records: [failed], unserved: ["b"] },
+    "exit code 3; no node is available for b; its next",
+  ],
+  ["failed", { records: [idle("failed", "cannot evaluate")] }, "job failed at"],
   ["skipped", { records: [idle("skipped", "the previous run was still going")] }, "01:00:00Z: the previous run"],
   ["missed", { records: [{ ...idle("missed", "no node fired it"), ...stretch }] }, "missed for 3 firings"],
   [
@@ -53,6 +60,15 @@ test.each([
   const task = (await revisionOf({ "tasks.d/job.yaml": yaml })).tasks.get("job");
   const change = { kind: "added", commit: "aaaaaaa", at: T0 - 1 };
   const usual = { name: "job", task, now: T0 + 5 * HOUR, asked: at(1), commit: "aaaaaaa", rejected: null, change };
-  const facts = { ...usual, definedAt: T0 - 1, keptSince: 0, records: [], open: [], minNodes: 2, ...given };
+  const facts = {
+    ...usual,
+    definedAt: T0 - 1,
+    keptSince: 0,
+    records: [],
+    open: [],
+    unserved: [],
+    minNodes: 2,
+    ...given,
+  };
   expect(explain(facts)).toMatchObject({ verdict, sentence: expect.stringContaining(words) });
 });

@@ -50,6 +50,9 @@ async function factsOf(agent: AgentContext, name: string, at: string | undefined
     open: await openRuns(store, name),
     pause: board.standing?.pauses.get(name),
     obstacle: task && board.obstacle(task),
+    unserved: fleetOf(agent)
+      .placement(name)
+      .flatMap(({ scope, node }) => (node === null && scope ? scope : [])),
     minNodes: settings?.cluster.minNodes ?? 1,
   };
 }
