@@ -99,15 +99,21 @@ function jsonForms(text: string): string[] {
   return [plain, ascii, ascii.replaceAll("/", "\\/"), plain.replace(/[<>&]/g, unicode), quote(plain)];
 }
 
-/** As `set -x` shows it, and as `console.log` and Python show text inside an object. */
+/** As `set -x` and `printf %q` show it, and as `console.log` and Python show text inside an object. */
 function quotedForms(text: string): string[] {
-  return [text.replaceAll("'", "'\\''"), text.replace(/\\/g, "\\$&"), text.replace(/[\\']/g, "\\$&")];
+  const escaped = text.replace(/[ !"$&'()*,;<>?[\\\]^`{|}]|^[#~]/g, "\\$&");
+  return [text.replaceAll("'", "'\\''"), escaped, text.replace(/\\/g, "\\$&"), text.replace(/[\\']/g, "\\$&")];
 }
 
 function urlForms(text: string): string[] {
-  const component = encodeURIComponent(Buffer.from(text).toString());
+  const whole = Buffer.from(text).toString();
+  const component = encodeURIComponent(whole);
   const strict = component.replace(/[!'()*]/g, (char) => `%${char.charCodeAt(0).toString(16).toUpperCase()}`);
-  return [component, strict, strict.replaceAll("%20", "+"), new URLSearchParams({ "": text }).toString().slice(1)];
+  const form = new URLSearchParams({ "": text }).toString().slice(1);
+  // Each part of a URL leaves other characters as they are.
+  const { password, search } = Object.assign(new URL("http://host"), { password: whole, search: `=${whole}` });
+  const lenient = [encodeURI(whole), strict.replaceAll("%2F", "/"), password, search.slice(2)];
+  return [component, strict, strict.replaceAll("%20", "+"), form, ...lenient];
 }
 
 /** Inside longer text, as in `user:password`, the encoding depends on which of three offsets the secret is at. */

@@ -39,6 +39,17 @@ test.each([
   }
 });
 
+test.each([
+  ["encodeURI", (secret) => encodeURI(secret)],
+  ["a URL's query", (secret) => new URL(`http://host/?x=${secret}`).search.slice(3)],
+  ["a URL's password", (secret) => Object.assign(new URL("http://host"), { password: secret }).password],
+  ["printf %q", (secret) => execFileSync("bash", ["-c", 'printf %q "$1"', "-", secret]).toString()],
+])("masks what %s makes of it", (_, print) => {
+  for (const secret of ['p@ss w"rd/+=', "it's {a|b}^$x;y", "(one)[two]&*!"]) {
+    expect(new Masker([secret]).text(print(secret))).toBe("***");
+  }
+});
+
 test.each(["a:", "ab:", "abc:"])("masks base64 that starts with %s", (user) => {
   expect(new Masker([SECRET]).text(base64(`${user}${SECRET}`))).toMatch(/^.{1,7}\*\*\*.{0,4}$/);
 });
