@@ -1,10 +1,12 @@
 // The agent's HTTP server: who may ask, how failures are told, and which routes there are.
+
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { createServer } from "node:https";
 import type { AddressInfo } from "node:net";
 import swagger from "@fastify/swagger";
 import fastify, { type FastifyError, type FastifyInstance, type FastifyServerOptions } from "fastify";
 import { BacklogError, messageOf, NotFoundError, UsageError, UserError } from "../base/errors.js";
+import { quoteLongNumbers } from "../base/json.js";
 import { MINUTE, SECOND } from "../base/time.js";
 import { Access } from "./access.js";
 import type { AgentContext } from "./context.js";
@@ -94,7 +96,11 @@ function createApp(tls: ServerOptions["tls"]): FastifyInstance {
 }
 
 function guard({ app, agent, access }: Api): void {
-  app.removeContentTypeParser("text/plain");
+  app.removeAllContentTypeParsers();
+  const parseJson = app.getDefaultJsonParser("error", "error");
+  app.addContentTypeParser<string>("application/json", { parseAs: "string" }, (request, body, done) =>
+    parseJson(request, quoteLongNumbers(body), done),
+  );
   app.decorateRequest("caller");
   app.addHook("onRequest", async (request, reply) => {
     reply.headers(HEADERS);

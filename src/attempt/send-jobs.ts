@@ -2,7 +2,7 @@
 
 import type { IncomingMessage } from "node:http";
 import { messageOf } from "../base/errors.js";
-import type { Json } from "../base/json.js";
+import { type Json, quoteLongNumbers } from "../base/json.js";
 import type { Smtp } from "../config/model.js";
 import type { OutputSink } from "../runner/checkpoints.js";
 import type { JobResult, RunningJob } from "../runner/model.js";
@@ -65,7 +65,7 @@ async function readResponse(response: IncomingMessage, log: OutputSink): Promise
     return undefined;
   }
   try {
-    const value: Json = JSON.parse(new TextDecoder().decode(Buffer.concat(chunks)));
+    const value: Json = JSON.parse(quoteLongNumbers(new TextDecoder().decode(Buffer.concat(chunks))));
     // Many scripts print JSON without saying so.
     return declared || typeof value === "object" ? value : undefined;
   } catch {

@@ -9,3 +9,11 @@ export function isTooDeep(value: Json | undefined, room = DEEPEST): boolean {
   if (typeof value !== "object" || value === null) return false;
   return room === 0 || Object.values(value).some((inner) => isTooDeep(inner, room - 1));
 }
+
+/** Puts quotes round the whole numbers in JSON that parsing would round, such as 64-bit ids. */
+export function quoteLongNumbers(json: string): string {
+  if (!/\d{16}/.test(json)) return json;
+  return json.replace(/"[^"\\]*(?:\\.[^"\\]*)*"?|-?\d[\d.eE+-]*/gs, (token) =>
+    /^-?[1-9]\d{15,}$/.test(token) && !Number.isSafeInteger(Number(token)) ? `"${token}"` : token,
+  );
+}

@@ -1,7 +1,7 @@
 import { chownSync, readFileSync, statSync, unlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf } from "../base/errors.js";
-import type { Json } from "../base/json.js";
+import { type Json, quoteLongNumbers } from "../base/json.js";
 import { type Account, posix } from "./account.js";
 import { privateFolder, removeFolder } from "./folders.js";
 import { makePipes } from "./pipe.js";
@@ -77,7 +77,7 @@ export function withOutput(outcome: Outcome, path: string, account: Account | un
       return refuse("ROTA_OUTPUT must be a regular file that the task wrote");
     }
     if (found.size > OUTPUT_LIMIT) return refuse(OUTPUT_TOO_LARGE);
-    const output = readFileSync(path, "utf8").trim();
+    const output = quoteLongNumbers(readFileSync(path, "utf8").trim());
     return output ? { ...outcome, output } : outcome;
   } catch (error) {
     return refuse(`cannot read ROTA_OUTPUT: ${messageOf(error)}`);

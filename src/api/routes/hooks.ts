@@ -5,7 +5,7 @@ import { parse as parseForm } from "node:querystring";
 import type { FastifyRequest } from "fastify";
 import { sameSecret } from "../../base/digest.js";
 import { messageOf, UsageError, UserError } from "../../base/errors.js";
-import type { Json } from "../../base/json.js";
+import { type Json, quoteLongNumbers } from "../../base/json.js";
 import { bearerOf, headerOf } from "../access.js";
 import type { AgentContext } from "../context.js";
 import { type Api, findTask, fleetOf, HttpError, route } from "../route.js";
@@ -51,7 +51,7 @@ function inputOf(request: FastifyRequest, secret: string): Json {
   const text = new TextDecoder().decode(bodyOf(request));
   try {
     // `curl -d` calls everything a form, so the body itself decides.
-    return JSON.parse(text || "null", (_key, value) => (value === secret ? "***" : value));
+    return JSON.parse(quoteLongNumbers(text) || "null", (_key, value) => (value === secret ? "***" : value));
   } catch (error) {
     if (!/\bjson\b/i.test(headerOf(request, "content-type"))) {
       return text.replace(/(?<==)[^&]+/g, (value) => (parseForm(`v=${value}`).v === secret ? "***" : value));

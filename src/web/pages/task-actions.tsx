@@ -1,5 +1,6 @@
 import type { TaskDetail } from "../../api/types.js";
 import { messageOf } from "../../base/errors.js";
+import { quoteLongNumbers } from "../../base/json.js";
 import { pathOf, request } from "../api.js";
 import { isOpen } from "../format.js";
 import { Action, CancelRun } from "../parts/action.js";
@@ -7,7 +8,7 @@ import { runHref } from "../route.js";
 
 function parseInput(text: string): unknown {
   try {
-    return text.trim() ? JSON.parse(text) : undefined;
+    return text.trim() ? JSON.parse(quoteLongNumbers(text)) : undefined;
   } catch (error) {
     throw new Error(`the input is not JSON: ${messageOf(error)}`);
   }
