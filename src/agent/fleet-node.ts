@@ -102,6 +102,7 @@ export class FleetNode implements Node {
       reach: engine.reach,
       live: () => this.#live && { ...this.#live.checkout, generation: this.#live.generation },
       wake: (lanes) => engine.scheduler.wake(lanes),
+      sweep: () => engine.scheduler.sweep(),
       refresh: () => heartbeat.beat(),
     });
     this.context = {

@@ -9,12 +9,11 @@ import { isAvailable } from "../cluster/assignment.js";
 import { fanOuts, syncLanes } from "../cluster/lanes.js";
 import type { FleetView, Member } from "../cluster/model.js";
 import type { Revision, Task } from "../config/model.js";
-import { AfterTriggers, followersOf } from "../events/after.js";
 import { laneId, scopeOn } from "../reconcile/placement.js";
 import type { Lane, Ledger } from "../runs/ledger.js";
 import { openLedger, saveLedger } from "../runs/ledger-store.js";
 import { offer, type Reach } from "../runs/offer.js";
-import { release, tendService } from "../runs/results.js";
+import { giveUp, release, tendService } from "../runs/results.js";
 import { FULL, isFull, isHolding, isPaused } from "../runs/state.js";
 import { storable } from "../store/batch.js";
 import { findDeliveries, saveDeliveries } from "../store/events.js";
@@ -33,6 +32,8 @@ export interface OperationsOptions {
   live(): { revision: Revision; commit: string; generation: number } | undefined;
   view(): FleetView;
   wake(lanes: string[]): void;
+  /** Fires what follows the runs that were handed over. */
+  sweep(): void;
   /** Reads the nodes again. An operator may name one that came up since the last heartbeat. */
   refresh(): Promise<void>;
 }
@@ -117,31 +118,26 @@ export class FleetOperations implements Operations {
 
   async cancel(runId: string, actor: string): Promise<void> {
     const [found] = await runStates(this.options.store, [runId]);
-    const live = this.options.live();
-    const revision = live?.revision;
+    const revision = this.options.live()?.revision;
     if (!found) {
       const hint = revision?.tasks.has(runId) ? `: that is a task, and \`rota runs ${runId}\` lists its runs` : "";
       throw new NotFoundError(`there is no run ${runId}${hint}`);
     }
-    const followers = revision ? followersOf(revision, found.task).map(({ name }) => name) : [];
-    await this.#change([found.task, ...followers], async (tx, ledger) => {
+    await this.#change([found.task], async (tx, ledger) => {
       const run = ledger.runs.get(runId);
       const reason = `cancelled by ${actor}`;
       if (run?.status === "running") {
         ledger.change(run, { cancel: reason });
       } else if (run?.status === "queued") {
         ledger.close(run, "cancelled", reason);
-        if (live) {
-          const reach = { ...this.options.reach, generation: live.generation };
-          await new AfterTriggers(tx, ledger, live.revision, reach).fire([{ run, output: null }]);
-        }
       } else if (run?.open && run.readyAt !== null) {
-        ledger.change(run, { readyAt: null, cancel: reason });
+        giveUp(ledger, run, reason);
       } else {
         throw new UserError(`run ${runId} has already ended`);
       }
       await this.#audit(tx, { kind: "cancel", task: found.task, actor }, { runs: [runId] });
     });
+    this.options.sweep();
   }
 
   async drain(node: string, drained: boolean, actor: string): Promise<void> {

@@ -11,7 +11,7 @@ import { offer, type Reach } from "../runs/offer.js";
 import { conclude } from "../runs/results.js";
 import { isTimed } from "../runs/state.js";
 import { insertMany } from "../store/batch.js";
-import { deleteJoin, firingStates, NOTHING_WAITING, runsAt, takeHandovers } from "../store/events.js";
+import { deleteJoin, firingStates, runsAt, takeHandovers, type Waiting } from "../store/events.js";
 import { readFleet } from "../store/fleet.js";
 import { runPayloads, runStates } from "../store/lanes.js";
 import type { Sql } from "../store/store.js";
@@ -66,12 +66,7 @@ export function joinedWith(revision: Revision, name: string): string[] {
   return [...found];
 }
 
-function handoverOf({ run: { id, task, status, scheduledAt }, output }: Finished, told: Task[]): HandoverRow {
-  const names = JSON.stringify(told.map(({ name }) => name));
-  return { id: `${id} ${status}`, runId: id, task, scheduledAt, size: JSON.stringify(output).length, told: names };
-}
-
-/** The followers that a lagging node has left to another. */
+/** The followers that a hand-over is for. */
 export function untold(revision: Revision, { task, told }: HandoverRow): Task[] {
   const names = new Set<string>(JSON.parse(told));
   return followersOf(revision, task).filter(({ name }) => !names.has(name));
@@ -90,7 +85,7 @@ export class AfterTriggers {
   ) {}
 
   /** Fires what follows these runs, and looks again at what was waiting. Returns whether more hand-overs may wait. */
-  async fire(finished: Finished[], { joins, handovers, more } = NOTHING_WAITING): Promise<boolean> {
+  async fire(finished: Finished[], { joins, handovers, more }: Waiting): Promise<boolean> {
     if (finished.length + joins.length + handovers.length === 0) return false;
     const { tx, revision, ledger } = this;
     const { generation } = this.reach;
@@ -104,13 +99,12 @@ export class AfterTriggers {
 
     if (!lagging) await this.#takeOver(await takeHandovers(tx, handovers));
     for (const join of joins) if (known(join.task)) this.#joins.set(join.id, join);
-    const left: HandoverRow[] = [];
     for (const outcome of finished) {
       const followers = followersOf(revision, outcome.run.task).filter(({ name }) => known(name));
       for (const follower of followers) this.#tell(follower, outcome);
-      if (lagging) left.push(handoverOf(outcome, followers));
+      const told = followers.map(({ name }) => name);
+      if (lagging) ledger.handOver(outcome.run, told, JSON.stringify(outcome.output).length);
     }
-    await insertMany(tx, "handovers", left);
     if (this.#joins.size > 0) await saveLedger(tx, ledger);
     for (const join of this.#joins.values()) {
       if (await this.#join(join)) await deleteJoin(tx, join.id);

@@ -6,6 +6,7 @@ import { calendarAt } from "../triggers/calendar.js";
 import type { Schedule, Stretch } from "../triggers/model.js";
 import { firingsBetween, nextFiring, triggerAt } from "../triggers/schedule.js";
 import type { Firing, Lane, Ledger, Run } from "./ledger.js";
+import { giveUp, REPLACED } from "./results.js";
 import { BACKLOG, FULL, hasEvent, isFull, isHolding, isPaused, isTimed, isWaiting, pauseReason } from "./state.js";
 
 /** Later than this, a firing counts as overdue even when it is the only one. */
@@ -65,11 +66,11 @@ function overrun(ledger: Ledger, lane: Lane, task: Task): string | undefined {
     return "an earlier firing was still waiting its turn";
   }
   if (task.overlap === "replace") {
-    const reason = "a newer firing replaced it";
     for (const run of lane.runs) {
       if (run.overdue || !(isTimed(run) || (run.trigger === "manual" && !isWaiting(run)))) continue;
-      if (run.status === "running") ledger.change(run, { cancel: reason });
-      else ledger.close(run, isWaiting(run) ? "skipped" : "cancelled", reason);
+      if (run.status === "running") ledger.change(run, { cancel: REPLACED });
+      else if (isWaiting(run)) ledger.close(run, "skipped", REPLACED);
+      else giveUp(ledger, run, REPLACED);
     }
   }
   return task.overlap === "allow" && isFull(lane) ? FULL : undefined;

@@ -45,6 +45,7 @@ export async function saveLedger(tx: Sql, ledger: Ledger): Promise<void> {
   await updateMany(tx, "runs", "id", ledger.runChanges.values());
   await updateMany(tx, "lanes", "id", ledger.laneChanges.values());
   await insertMany(tx, "signals", ledger.signals.splice(0));
+  await insertMany(tx, "handovers", ledger.handovers.splice(0));
   ledger.newRuns.clear();
   ledger.runChanges.clear();
   ledger.laneChanges.clear();

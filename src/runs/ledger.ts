@@ -4,7 +4,7 @@ import { hash } from "node:crypto";
 import type { Insertable } from "kysely";
 import { laneId } from "../reconcile/placement.js";
 import type { RunState } from "../store/lanes.js";
-import type { LaneRow, PauseRow, RunRow, RunTable, SignalTable } from "../store/tables.js";
+import type { HandoverRow, LaneRow, PauseRow, RunRow, RunTable, SignalTable } from "../store/tables.js";
 import type { Stretch } from "../triggers/model.js";
 
 export type Run = RunState;
@@ -63,6 +63,7 @@ export class Ledger {
   readonly runChanges = new Map<string, Fields>();
   readonly laneChanges = new Map<string, Partial<LaneRow>>();
   readonly signals: Insertable<SignalTable>[] = [];
+  readonly handovers: HandoverRow[] = [];
   readonly #elsewhere = new Map<string, Run[]>();
   readonly #byTask = new Map<string, Lane[]>();
 
@@ -139,6 +140,12 @@ export class Ledger {
   close(run: Run, status: "skipped" | "missed" | "cancelled", reason: string): void {
     const idle = { readyAt: null, waitingOn: null, incarnation: null };
     this.change(run, { ...idle, status, reason, open: 0, finishedAt: this.now });
+    if (status === "cancelled") this.handOver(run);
+  }
+
+  /** Leaves the followers of a run that has ended, but for those `told`, to the next sweep of an up-to-date node. */
+  handOver({ id, task, status, scheduledAt }: Run, told: string[] = [], size = 0): void {
+    this.handovers.push({ id: `${id} ${status}`, runId: id, task, scheduledAt, size, told: JSON.stringify(told) });
   }
 
   change(run: Run, fields: Fields): void {

@@ -6,11 +6,13 @@ import { MINUTE, SECOND } from "../base/time.js";
 import type { Task } from "../config/model.js";
 import type { AttemptRecord } from "../store/tables.js";
 import type { Lane, Ledger, Run } from "./ledger.js";
-import { isPaused, pauseReason } from "./state.js";
+import { isHolding, isPaused, pauseReason } from "./state.js";
 
 /** A service that has stayed up this long has recovered, and its back-off starts afresh. */
 const STABLE = MINUTE;
 const SERVICE_RESTART = { delay: SECOND, backoff: 2, maxDelay: MINUTE };
+
+export const REPLACED = "a newer firing replaced it";
 
 const json = (value: unknown): string | null => (value === undefined ? null : JSON.stringify(value));
 
@@ -71,11 +73,25 @@ export function conclude(ledger: Ledger, run: Run, task: Task | undefined, given
 
   if (status === "succeeded") succeed(ledger, lane, run, at);
   else if (service ? status === "failed" || status === "timed-out" : failed) fail(ledger, lane, run);
+  // Otherwise a task whose retries outlast its interval could fail for ever, and never for good.
+  else if (run.cancel === REPLACED && run.attempt > 1) fail(ledger, lane, run);
   // Queued here, since the lane may belong to another node, which looks only for waiting runs.
   if (task?.service && task.enabled && lane.runs.length === 0) {
     queueService(ledger, lane, run.id, service && failed ? delayAfter(Math.max(1, lane.failures), SERVICE_RESTART) : 0);
   }
   return true;
+}
+
+/** Calls off the retry that a run awaits, so that it ends as its last attempt did. A hold stays. */
+export function giveUp(ledger: Ledger, run: Run, why: string): void {
+  const earlier = JSON.parse(run.attempts ?? "[]") as AttemptRecord[];
+  const last = earlier.pop() as AttemptRecord;
+  const attempts = earlier.length > 0 ? JSON.stringify(earlier) : null;
+  const open = isHolding(run) ? 1 : 0;
+  ledger.change(run, { ...last, attempts, open, cancel: why, readyAt: null, waitingOn: null });
+  ledger.handOver(run);
+  const lane = ledger.laneOf(run);
+  if (lane) fail(ledger, lane, run);
 }
 
 /** Ends a hold, whatever became of the rollback. A retry that it held back may go ahead. */

@@ -194,7 +194,7 @@ export interface JoinRow {
   scheduledAt: number;
 }
 
-/** A run that ended on a node that lagged. It waits for one that knows all its followers. */
+/** A run whose followers have yet to hear of its end: it ended on a node that lagged, or with no result to store. */
 export interface HandoverRow {
   /** Names the status too, since a late result can end a run a second time. */
   id: string;
@@ -203,7 +203,7 @@ export interface HandoverRow {
   scheduledAt: number;
   /** Of the run's output. */
   size: number;
-  /** JSON: the followers that the lagging node has dealt with. */
+  /** JSON: the followers that have been dealt with. */
   told: string;
 }
 

@@ -4,6 +4,7 @@ import { expect, test } from "vitest";
 import { startAgent } from "../support/agent.js";
 import { shiftedClock } from "../support/clock.js";
 import { linesOf, tempDir, writeFiles } from "../support/files.js";
+import { startHttp } from "../support/http.js";
 import { makeRepo } from "../support/repo.js";
 import { EVERY_SECOND, evidence, isAlive, more, taskFiles } from "../support/tasks.js";
 
@@ -29,6 +30,58 @@ test("after follows the final attempt, with its output, its scheduled time and a
   expect(Date.parse(followed.scheduledAt)).toBe(Date.parse("2026-05-01T08:00Z"));
   expect(broken.reason).toContain("quantity");
   expect(await agent.runs("mourn")).toEqual([]);
+});
+
+test("after follows a run that ends with no attempt running: replaced, cancelled, or held and given up", async () => {
+  const retry = { attempts: 2, delay: "1h" };
+  const steps = [
+    { name: "one", run: "true", rollback: { run: "false" } },
+    { name: "two", run: "false" },
+  ];
+  const causes = {
+    replaced: { triggers: EVERY_SECOND, overlap: "replace", retry, run: "false" },
+    waiting: { retry, run: "false" },
+    held: { retry, steps },
+  };
+  const mourner = (task, status) => ({ [`after-${task}`]: { triggers: [{ after: { task, status } }], ...echo } });
+  const followers = {
+    ...mourner("replaced", "failed"),
+    ...mourner("waiting", "cancelled"),
+    ...mourner("held", "failed"),
+  };
+  const agent = await startAgent(makeRepo(taskFiles({ ...causes, ...followers })));
+  for (const task of ["waiting", "held"]) {
+    await agent.cli("run", task);
+    await expect.poll(async () => (await agent.runs(task))[0].reason).toBeTruthy();
+    expect((await agent.cli("cancel", (await agent.runs(task))[0].id)).code).toBe(0);
+  }
+  for (const name of Object.keys(followers)) await expect.poll(() => statuses(agent, name)).toContain("succeeded");
+  const failing = async () => (await agent.json("alerts")).incidents.filter(({ kind }) => kind === "failing");
+  await expect.poll(async () => (await failing()).map(({ task }) => task).sort()).toEqual(["held", "replaced"]);
+});
+
+test("64-bit ids keep their digits from a webhook, the API, the command line and a command's output", async () => {
+  const json =
+    '{"id":1234567890123456789,"all":[-9007199254740993,9007199254740991,0.12345678901234567,"\\"12345678901234567890"]}';
+  const kept = {
+    id: "1234567890123456789",
+    all: ["-9007199254740993", 2 ** 53 - 1, 0.12345678901234566, '"12345678901234567890'],
+  };
+  const web = await startHttp((_request, response) => response.end(json));
+  const tasks = {
+    echo: { triggers: [{ webhook: { secret: "hook" } }], ...echo },
+    write: { env: { JSON: json }, run: 'echo "$JSON" > "$ROTA_OUTPUT"' },
+    get: { http: web.url },
+  };
+  const agent = await startAgent(makeRepo(taskFiles(tasks)), { env: { ROTA_SECRET_HOOK: "s3cret" } });
+  const post = (path, token, body) => {
+    const headers = { authorization: `Bearer ${token}`, "content-type": "application/json" };
+    return fetch(agent.address().url + path, { method: "POST", headers, body });
+  };
+  await post("/hooks/echo", "s3cret", json);
+  await post("/api/v1/tasks/echo/run", agent.address().token, `{"input":${json}}`);
+  for (const task of Object.keys(tasks)) await agent.cli("run", task, "--input", json);
+  await expect.poll(async () => (await agent.json("runs")).map(({ output }) => output)).toEqual(Array(5).fill(kept));
 });
 
 test("a join fires once all have succeeded for one scheduled time, across a crash", async () => {

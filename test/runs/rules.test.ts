@@ -124,6 +124,26 @@ describe("overlap", () => {
     expect(Boolean(world.runs[0].cancel)).toBe(overlap === "replace");
   });
 
+  test("replace lets no failure hide behind its retries", async () => {
+    const world = await laneOf("triggers: [{every: 10s}]\noverlap: replace\nretry: {attempts: 9, delay: 1s}");
+    const failing = { status: "timed-out", reason: "too slow" };
+    step(world, 10);
+    end(world, world.runs[0], failing);
+    step(world, 20);
+    expect(world.runs[0]).toMatchObject({ ...failing, open: 0, attempt: 1, attempts: null });
+    expect([world.lane.failures, world.ledger.handovers]).toMatchObject([1, [{ runId: world.runs[0].id }]]);
+    end(world, world.runs[1], failing);
+    for (const seconds of [25, 30]) step(world, seconds);
+    end(world, world.runs[1], { status: "cancelled" });
+    expect(world.lane.failures).toBe(2);
+    for (const seconds of [31, 40]) step(world, seconds);
+    end(world, world.runs[2], { status: "cancelled" });
+    expect([world.lane.failures, world.summary()]).toEqual([
+      2,
+      ["timed-out@10", "cancelled@20", "cancelled@30", "queued@40"],
+    ]);
+  });
+
   test.each(["queue", "skip", "replace"])("%s neither drops nor stops an event", async (overlap) => {
     const world = await laneOf(`triggers: [{every: 1s}]\noverlap: ${overlap}`);
     const events = [event(world, "webhook", "1"), event(world, "watch", "2"), event(world, "after", "3")];
