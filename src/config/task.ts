@@ -38,7 +38,7 @@ const defaultLimit = ({ kind }: Action) => (kind === "http" || kind === "mail" ?
 export const nameOfFile = (file: string): string => posix.basename(file).replace(/\.ya?ml$/i, "");
 
 /** A timeout would end a service, and it would never leave a queue. The others do nothing but change its hash. */
-function forService(defaults: Options): Options {
+export function forService(defaults: Options): Options {
   const { timeout, queue, except, jitter, retry, overlap, catchUp, catchUpWithin, ...inherited } = defaults;
   return inherited;
 }

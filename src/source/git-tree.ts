@@ -26,6 +26,7 @@ const TOP: Entry = { kind: "folder", id: "", size: 0, executable: false };
 const MOST_LINKS = 40;
 /** Links to folders that link to folders can make a few files appear under millions of names. */
 const MOST_LINKED_FOLDERS = 1000;
+const OBJECTS_AT_ONCE = 200;
 
 /** The tree of a commit in the user's own repository. `dir` holds tasks.d, anywhere in the work tree. */
 export async function commitTree(dir: string, ref: string): Promise<{ commit: string; tree: Tree }> {
@@ -62,6 +63,14 @@ export async function readObjects(git: Git, ids: string[]): Promise<Buffer[]> {
     at = end + 1;
     return output.subarray(start, end);
   });
+}
+
+/** The text of each object with its place in `ids`, holding few at a time. */
+export async function* eachObject(git: Git, ids: string[]): AsyncGenerator<[number, string]> {
+  for (let at = 0; at < ids.length; at += OBJECTS_AT_ONCE) {
+    const blobs = await readObjects(git, ids.slice(at, at + OBJECTS_AT_ONCE));
+    for (const [index, blob] of blobs.entries()) yield [at + index, new TextDecoder().decode(blob)];
+  }
 }
 
 async function readListing(git: Git, commit: string, folder: string): Promise<Listing> {

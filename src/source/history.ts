@@ -1,9 +1,10 @@
 import { posix } from "node:path";
 import { parseDocument } from "yaml";
 import { isTooDense } from "../config/parse.js";
+import { SETTINGS_FILE } from "../config/settings.js";
 import { fields, type Git } from "./git.js";
-import { readObjects } from "./git-tree.js";
-import { inheritanceTest } from "./inherited.js";
+import { eachObject } from "./git-tree.js";
+import { Inheritance } from "./inherited.js";
 import type { Change, CommitInfo, TaskFiles } from "./model.js";
 
 /** One file in one commit. `before` has a blob for each parent, and a side where the file is absent has none. */
@@ -24,7 +25,6 @@ interface Logged {
 
 const LOG = ["log", "-z", "--format=%H%x00%aN%x00%aE%x00%ct%x00%s%x00%P", "--no-show-signature", "--encoding=UTF-8"];
 const EDITS = ["--raw", "-c", "--root", "--no-abbrev", "--no-relative"];
-const BLOBS_AT_ONCE = 200;
 
 /** Questions to the history of a repository whose tasks.d is in `base`. */
 export class History {
@@ -40,7 +40,7 @@ export class History {
   async changes(commit: string, task?: TaskFiles, limit = 100): Promise<Change[]> {
     const found = task
       ? await this.ofTask(commit, task, limit)
-      : await this.edited(commit, this.fromTop(["tasks.d", "rota.yaml"]), limit);
+      : await this.edited(commit, this.fromTop(["tasks.d", SETTINGS_FILE]), limit);
     const base = this.base && `${this.base}/`;
     const relative = (path: string) =>
       path.startsWith(base) ? path.slice(base.length) : posix.relative(`/${base}`, `/${path}`);
@@ -55,7 +55,8 @@ export class History {
     const names = new Map(homes.map((path) => [path, task.name]));
     const texts = new Definitions(this.git);
     const traced = new Set<string>();
-    const settings = this.fromTop(["rota.yaml"]);
+    const settings = this.fromTop([SETTINGS_FILE]);
+    const inheritance = new Inheritance(this.git, task.environment);
     const ownOf = (edits: Edit[]) => edits.filter((edit) => texts.differ(edit, names.get(edit.path)));
     const textOf = (own: Edit[], side: (edit: Edit) => string | undefined) =>
       own.map((edit) => texts.get(side(edit), edit.path, names.get(edit.path))).find(Boolean);
@@ -66,11 +67,17 @@ export class History {
       const found: Logged[] = [];
       const all = logged.flatMap(({ edits }) => edits);
       await texts.load(all.flatMap((edit) => sides(edit, names.get(edit.path))));
-      const ofSettings = all.filter(({ path }) => settings.includes(path));
-      const passesOn = await inheritanceTest(this.git, ofSettings, task.environment);
-      // The task as the commit in hand left it. One last edited beyond this page is taken to override nothing.
+      const ofSettings = new Set(all.filter(({ path }) => settings.includes(path)));
       const latest = logged.map(({ edits }) => ownOf(edits)).find((own) => own.length > 0);
-      let definition = latest ? textOf(latest, ({ after }) => after) : "{}";
+      // What the task inherits cannot be told until a page reaches back to its definition.
+      if (!latest && ofSettings.size > 0 && logged.length === page) {
+        page *= 8;
+        continue;
+      }
+      await inheritance.load([...ofSettings]);
+      /** The task as the commit in hand left it. */
+      let text = latest && textOf(latest, ({ after }) => after);
+      const passesOn = (edit: Edit) => ofSettings.has(edit) && text !== undefined && inheritance.changes(edit, text);
       for (const { info, root, edits } of logged) {
         const own = ownOf(edits);
         const arrival = own.find((edit) => edit.before.every((id) => !texts.get(id, edit.path, names.get(edit.path))));
@@ -82,10 +89,8 @@ export class History {
             continue search;
           }
         }
-        const touched = edits.filter(
-          (edit) => own.includes(edit) || scripts.includes(edit.path) || (definition && passesOn(edit, definition)),
-        );
-        if (own.length > 0) definition = textOf(own, ({ before }) => before[0]);
+        const touched = edits.filter((edit) => own.includes(edit) || scripts.includes(edit.path) || passesOn(edit));
+        if (own.length > 0) text = textOf(own, ({ before }) => before[0]);
         if (touched.length > 0) found.push({ info, root, edits: touched });
         if (found.length >= limit) return found;
       }
@@ -169,13 +174,10 @@ class Definitions {
   async load(wanted: Wanted[]): Promise<void> {
     const fresh = new Map(wanted.filter(([id]) => id).map((one) => [one.join("\0"), one]));
     const missing = [...fresh].filter(([key]) => !this.texts.has(key));
-    for (let at = 0; at < missing.length; at += BLOBS_AT_ONCE) {
-      const batch = missing.slice(at, at + BLOBS_AT_ONCE);
-      const ids = batch.map(([, [id]]) => String(id));
-      const blobs = await readObjects(this.git, ids);
-      for (const [index, [key, [, path, name]]] of batch.entries()) {
-        this.texts.set(key, definition(new TextDecoder().decode(blobs[index]), path, name));
-      }
+    const ids = missing.map(([, [id]]) => String(id));
+    for await (const [index, text] of eachObject(this.git, ids)) {
+      const [key, [, path, name]] = missing[index] as [string, Wanted];
+      this.texts.set(key, definition(text, path, name));
     }
   }
 

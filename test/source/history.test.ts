@@ -69,10 +69,23 @@ test("a commit to rota.yaml counts for the tasks that inherit what it changes", 
   edit("Another calendar", { calendars: { holidays: ["2027-01-01"], other: [] } });
   edit("Mail", { notify: { email: "ops@example.com" } });
   edit("Staging", { environments: { staging: { defaults: { enabled: false } }, production: null } });
-  const subjects = async (environment) =>
-    (await historyOf(repo, { name: "a", file: "tasks.d/a.yaml", environment })).map((line) => line.split(":")[0]);
+  const subjects = async (environment, name = "a", limit = undefined) =>
+    (await historyOf(repo, { name, file: `tasks.d/${name}.yaml`, environment }, { limit })).map(
+      (line) => line.split(":")[0],
+    );
   expect(await subjects("production")).toEqual(["Its calendar", "Inherited", "Add"]);
   expect(await subjects("staging")).toEqual(["Staging", "Its calendar", "Inherited", "Add"]);
+
+  repo.commit(
+    { "tasks.d/daemon.yaml": "run: x\nservice: true", "tasks.d/group.yaml": "steps: [{ name: a, run: x }]" },
+    "More",
+  );
+  edit("Phases", { phases: ["one"] });
+  expect(await subjects("production", "group")).toEqual(["More"]);
+  edit("Timeout", { defaults: { ...settings.defaults, timeout: "3m" } });
+  expect(await subjects("production", "daemon")).toEqual(["More"]);
+  for (let n = 0; n < 22; n++) edit("Overridden", { defaults: { timeout: "3m", env: { OWN: `${n}`, MODE: "1" } } });
+  expect(await subjects("production", "a", 1)).toEqual(["Timeout"]);
 });
 
 test("describes a commit", async () => {
