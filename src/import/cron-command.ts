@@ -33,6 +33,9 @@ export function runOf(
   if (input) notes.push("cron ends a command at a bare %, so the rest is its standard input; \\% is a percent sign");
   if (typed.includes("\\\\")) notes.push("\\\\ became \\, as under Debian's cron; cronie keeps both");
   if (detached) notes.push("the run waits for any background job, which would otherwise be stopped with it");
+  if (/(?<!&)&\s*\)|\bdisown\b/.test(bare) || /\s&\s*['"]/.test(command)) {
+    obstacles.push("it leaves a job in the background that no wait can see, and the run would stop it: remove the &");
+  }
   if (bare.includes("&>") && /^(da)?sh$/.test(posix.basename(shell))) {
     notes.push("Debian's sh reads &> as & and then >, which hides the job's exit code: write >FILE 2>&1");
   }

@@ -72,6 +72,14 @@ test("SHELL and HOME are heeded, and the home on another node is found there", a
   expect((await cli("try", "echo")).stdout).toBe("bash /usr\n");
 });
 
+test.each(["(job &)", "sh -c 'job &'", "job & disown"])(
+  "a job that no wait can see is refused: %s",
+  async (command) => {
+    const { code, tasks } = await crontab(`@daily ${command}\n`);
+    expect([code, Object.values(tasks)]).toMatchObject([1, [{ enabled: false }]]);
+  },
+);
+
 test.each([
   ["(sleep 0.7; echo late) &", 0],
   ["(sleep 0.7; echo late) & # not for long", 0],
