@@ -15,6 +15,7 @@ import type { Source } from "../source/model.js";
 import { type Builder, InvalidCommit } from "./builder.js";
 
 const BUILD_AGAIN = { delay: 2 * SECOND, backoff: 2, maxDelay: 5 * MINUTE };
+const STILL_LIVE = "It was live already, and goes on until another commit is applied.";
 
 /** What a node does with the revisions that it follows. */
 export interface Role {
@@ -152,6 +153,7 @@ export class Follower {
     if (head !== undefined) {
       try {
         if (!(await this.#goLive(role, head, fleet, fleet.generation))) return false;
+        this.#unrecorded ||= this.rejected?.commit === head;
         this.rejected = null;
         this.#troubles.delete("apply");
         return true;
@@ -192,7 +194,7 @@ export class Follower {
   /** A refusal is not remembered: the list of signers can change without a commit. */
   async #trust(commit: string): Promise<void> {
     const distrust = await this.options.source.distrust(commit);
-    if (distrust) throw new InvalidCommit([distrust]);
+    if (distrust) throw new InvalidCommit([commit === this.live?.commit ? `${distrust} ${STILL_LIVE}` : distrust]);
     this.#trusted = commit;
   }
 
