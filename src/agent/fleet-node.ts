@@ -100,7 +100,7 @@ export class FleetNode implements Node {
       now,
       view,
       reach: engine.reach,
-      live: () => this.#live && { ...this.#live.checkout, generation: this.#live.generation },
+      live: () => this.#live?.checkout,
       wake: (lanes) => engine.scheduler.wake(lanes),
       sweep: () => engine.scheduler.sweep(),
       refresh: () => heartbeat.beat(),

@@ -29,7 +29,7 @@ export interface OperationsOptions {
   store: Sql;
   reach: Reach;
   now(): number;
-  live(): { revision: Revision; commit: string; generation: number } | undefined;
+  live(): { revision: Revision; commit: string } | undefined;
   view(): FleetView;
   wake(lanes: string[]): void;
   /** Fires what follows the runs that were handed over. */
@@ -48,7 +48,7 @@ export class FleetOperations implements Operations {
     if (at !== undefined && at > this.options.now())
       throw new UsageError("a run can be backfilled only for a past time");
     await this.options.refresh();
-    return this.#change([name], async (tx, ledger) => {
+    return this.#change(name, async (tx, ledger) => {
       const runs = this.#lanesFor(task, ledger.lanesOf(name), node).map((lane) => {
         const holding = lane.runs.find(isHolding);
         if (holding) throw new UserError(`${name} is held: run ${holding.id} is not rolled back. Resume it to go on.`);
@@ -65,7 +65,7 @@ export class FleetOperations implements Operations {
     const task = this.#task(name);
     if (isTooDeep(input)) throw new UsageError(`the input ${TOO_DEEP}`);
     if (!task.enabled) throw new UserError(`${name} is disabled`);
-    return this.#change([name], async (tx, ledger) => {
+    return this.#change(name, async (tx, ledger) => {
       const id = storable(`${name} ${deliveryId ?? randomUUID()}`);
       const earlier = deliveryId === undefined ? undefined : (await findDeliveries(tx, [id])).get(id);
       if (earlier) return { runs: [earlier.runId], repeated: true };
@@ -89,7 +89,7 @@ export class FleetOperations implements Operations {
 
   async pause(name: string, { actor, duration, reason }: Parameters<Operations["pause"]>[1]): Promise<void> {
     this.#task(name);
-    await this.#change([name], async (tx, ledger) => {
+    await this.#change(name, async (tx, ledger) => {
       const lanes = ledger.lanesOf(name);
       const until = duration === undefined ? undefined : ledger.now + duration;
       const at = lanes.find((lane) => isPaused(lane, ledger.now))?.pause?.at ?? ledger.now;
@@ -103,7 +103,7 @@ export class FleetOperations implements Operations {
   }
 
   resume(name: string, actor: string): Promise<boolean> {
-    return this.#change([name], async (tx, ledger) => {
+    return this.#change(name, async (tx, ledger) => {
       const holding = [...ledger.runs.values()].filter(isHolding);
       if (holding.length === 0) this.#task(name);
       for (const run of holding) release(ledger, run);
@@ -123,7 +123,7 @@ export class FleetOperations implements Operations {
       const hint = revision?.tasks.has(runId) ? `: that is a task, and \`rota runs ${runId}\` lists its runs` : "";
       throw new NotFoundError(`there is no run ${runId}${hint}`);
     }
-    await this.#change([found.task], async (tx, ledger) => {
+    await this.#change(found.task, async (tx, ledger) => {
       const run = ledger.runs.get(runId);
       const reason = `cancelled by ${actor}`;
       if (run?.status === "running") {
@@ -193,11 +193,11 @@ export class FleetOperations implements Operations {
     );
   }
 
-  /** Changes tasks' runs under the lock of their lanes, then tells whichever node must act. */
-  async #change<T>(tasks: string[], work: (tx: Sql, ledger: Ledger) => Promise<T>): Promise<T> {
+  /** Changes a task's runs under the lock of its lanes, then tells whichever node must act. */
+  async #change<T>(task: string, work: (tx: Sql, ledger: Ledger) => Promise<T>): Promise<T> {
     const { store, now, wake } = this.options;
     const [result, ledger] = await transact(store, async (tx) => {
-      const ledger = await openLedger(tx, { tasks }, now);
+      const ledger = await openLedger(tx, { tasks: [task] }, now);
       const result = await work(tx, ledger);
       this.#keepServices(ledger);
       await saveLedger(tx, ledger);

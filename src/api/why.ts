@@ -153,8 +153,8 @@ function standing(facts: Facts): Finding {
   if (barred && (task.enabled || !facts.obstacle)) return barred;
   if (!task.enabled) return { verdict: "disabled", clause: "is disabled", commit: facts.change?.commit };
   const latest = aboutRecords(facts, records);
-  if (!latest) return { verdict: "not-due", clause: `has not been due yet: ${outlook(facts, task, now)}` };
   const gap = facts.unserved.length > 0 ? `; no node is available for ${listOf(facts.unserved, "or")}` : "";
+  if (!latest) return { verdict: "not-due", clause: `has not been due yet: ${outlook(facts, task, now)}${gap}` };
   return { ...latest, clause: `${latest.clause}${gap}; ${outlook(facts, task, now)}` };
 }
 

@@ -1,4 +1,4 @@
-// `after` triggers. They fire in the transaction that stores the result they follow, so a crash loses none.
+// `after` triggers. The transaction that ends a run fires them or leaves a hand-over, so a crash loses none.
 import { messageOf } from "../base/errors.js";
 import type { Json } from "../base/json.js";
 import { iso } from "../base/time.js";

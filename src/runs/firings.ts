@@ -68,7 +68,7 @@ function overrun(ledger: Ledger, lane: Lane, task: Task): string | undefined {
   if (task.overlap === "replace") {
     for (const run of lane.runs) {
       if (run.overdue || !(isTimed(run) || (run.trigger === "manual" && !isWaiting(run)))) continue;
-      if (run.status === "running") ledger.change(run, { cancel: REPLACED });
+      if (run.status === "running") ledger.change(run, { cancel: run.cancel ?? REPLACED });
       else if (isWaiting(run)) ledger.close(run, "skipped", REPLACED);
       else giveUp(ledger, run, REPLACED);
     }

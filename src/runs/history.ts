@@ -126,7 +126,7 @@ export class History {
 
 /** Leaves one record, with a count, for the old successes of each lane, trigger and UTC day. */
 export async function fold(tx: Sql, task: string, joinedWith: string[]): Promise<void> {
-  // A join, or a follower that a lagging node did not know, may still need the success and its output.
+  // A join or a hand-over may still need the success and its output.
   const needed = [await earliestUnfinished(tx, joinedWith), await earliestHandover(tx)];
   const before = Math.min(...needed.map((at) => at ?? Number.MAX_SAFE_INTEGER));
   type Success = Awaited<ReturnType<typeof oldSuccesses>>[number];

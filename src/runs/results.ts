@@ -37,6 +37,18 @@ export function cutOff(reason: string, steps: StepRecord[] | undefined): Attempt
   return { status: "interrupted", reason, steps, rollback: begun ? "pending" : undefined };
 }
 
+const attemptsOf = (run: Run): AttemptRecord[] => JSON.parse(run.attempts ?? "[]");
+
+function meaningOf(given: AttemptResult, run: Run, previous: AttemptRecord | undefined): AttemptResult {
+  if (run.trigger === "service" && given.status === "succeeded") {
+    return { ...given, status: "failed", reason: "the service exited" };
+  }
+  if (given.status !== "cancelled" || run.cancel !== REPLACED || !previous) return given;
+  // Otherwise a task whose retries outlast its interval could fail for ever, and never for good.
+  const reason = `${previous.reason ?? previous.status}, and a newer firing replaced the retry`;
+  return { ...given, status: previous.status, reason, exitCode: previous.exitCode ?? undefined };
+}
+
 /**
  * Records an attempt's result, and returns whether the run has now ended for good.
  * The result may be late, and replace the `interrupted` that another node wrote in its absence.
@@ -45,15 +57,14 @@ export function conclude(ledger: Ledger, run: Run, task: Task | undefined, given
   const lane = ledger.laneOf(run);
   const late = run.status !== "running";
   const service = run.trigger === "service";
-  const exited = service && given.status === "succeeded";
-  const result = exited ? { ...given, status: "failed" as const, reason: "the service exited" } : given;
+  const earlier = attemptsOf(run).filter((old) => old.attempt < run.attempt);
+  const result = meaningOf(given, run, earlier.at(-1));
   const { status } = result;
   const failed = status !== "succeeded" && status !== "cancelled";
   const retry = lane && task && failed && !service && !run.cancel && run.attempt < task.retry.attempts;
   const holds = result.rollback === "pending" || result.rollback === "failed";
   const ending = { node: result.node ?? run.node, reason: result.reason ?? null, exitCode: result.exitCode ?? null };
 
-  const earlier = (JSON.parse(run.attempts ?? "[]") as AttemptRecord[]).filter((old) => old.attempt < run.attempt);
   const { attempt, commit, startedAt } = run;
   if (retry) earlier.push({ ...ending, attempt, commit, status, startedAt, finishedAt: at });
   ledger.change(run, {
@@ -73,8 +84,6 @@ export function conclude(ledger: Ledger, run: Run, task: Task | undefined, given
 
   if (status === "succeeded") succeed(ledger, lane, run, at);
   else if (service ? status === "failed" || status === "timed-out" : failed) fail(ledger, lane, run);
-  // Otherwise a task whose retries outlast its interval could fail for ever, and never for good.
-  else if (run.cancel === REPLACED && run.attempt > 1) fail(ledger, lane, run);
   // Queued here, since the lane may belong to another node, which looks only for waiting runs.
   if (task?.service && task.enabled && lane.runs.length === 0) {
     queueService(ledger, lane, run.id, service && failed ? delayAfter(Math.max(1, lane.failures), SERVICE_RESTART) : 0);
@@ -84,7 +93,7 @@ export function conclude(ledger: Ledger, run: Run, task: Task | undefined, given
 
 /** Calls off the retry that a run awaits, so that it ends as its last attempt did. A hold stays. */
 export function giveUp(ledger: Ledger, run: Run, why: string): void {
-  const earlier = JSON.parse(run.attempts ?? "[]") as AttemptRecord[];
+  const earlier = attemptsOf(run);
   const last = earlier.pop() as AttemptRecord;
   const attempts = earlier.length > 0 ? JSON.stringify(earlier) : null;
   const open = isHolding(run) ? 1 : 0;

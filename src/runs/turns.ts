@@ -2,6 +2,7 @@
 import type { Task } from "../config/model.js";
 import { isScopeOf } from "../reconcile/placement.js";
 import type { Lane, Ledger, Run } from "./ledger.js";
+import { giveUp } from "./results.js";
 import { isHolding, isPaused, isWaiting } from "./state.js";
 
 export interface Starter {
@@ -43,7 +44,10 @@ export function isBlockedByStray(ledger: Ledger, task: Task): boolean {
 export function dropStranded(ledger: Ledger, lane: Lane, liveNodes: string[], patience: number): void {
   for (const run of lane.runs) {
     if (run.status !== "queued" || run.pinnedTo === null || liveNodes.includes(run.pinnedTo)) continue;
-    if ((run.readyAt ?? 0) + patience < ledger.now) ledger.close(run, "cancelled", `${run.pinnedTo} was not available`);
+    if ((run.readyAt ?? 0) + patience >= ledger.now) continue;
+    const reason = `${run.pinnedTo} was not available`;
+    if (isWaiting(run)) ledger.close(run, "cancelled", reason);
+    else giveUp(ledger, run, reason);
   }
 }
 

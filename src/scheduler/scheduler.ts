@@ -138,7 +138,7 @@ export class Scheduler {
     void this.#loop.run();
   }
 
-  /** Looks for runs whose agent is gone. */
+  /** Looks for runs whose agent is gone, and for joins and hand-overs that wait. */
   sweep(): void {
     this.#sweepAt = 0;
     void this.#loop.run();

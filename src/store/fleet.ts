@@ -67,8 +67,10 @@ export async function saveNode(tx: Sql, node: Omit<NodeRow, "seenAt" | "startedA
     .execute();
 }
 
-/** A heartbeat. False when the name now belongs to another agent, or to none. */
-/** Writes the database's time, unless that has leapt since `seen.at`: the next heartbeat must notice the leap. */
+/**
+ * A heartbeat. False when the name now belongs to another agent, or to none. If the database's time has leapt since
+ * `seen.at`, that is written instead, so that the next heartbeat notices.
+ */
 export async function touchNode(
   store: Sql,
   { name, incarnation }: Pick<NodeRow, "name" | "incarnation">,

@@ -4,7 +4,7 @@ import { delayAfter } from "../../src/base/back-off.js";
 import { fireDeploy, fireStartup, fireTimed } from "../../src/runs/firings.js";
 import { offer } from "../../src/runs/offer.js";
 import { conclude, cutOff, release, tendService } from "../../src/runs/results.js";
-import { runsInTurn } from "../../src/runs/turns.js";
+import { dropStranded, runsInTurn } from "../../src/runs/turns.js";
 import { laneOf, T0 } from "./lane.js";
 
 const OWNER = { node: "a", owner: true };
@@ -135,13 +135,28 @@ describe("overlap", () => {
     end(world, world.runs[1], failing);
     for (const seconds of [25, 30]) step(world, seconds);
     end(world, world.runs[1], { status: "cancelled" });
-    expect(world.lane.failures).toBe(2);
+    expect([world.lane.failures, world.runs[1].reason]).toEqual([2, "too slow, and a newer firing replaced the retry"]);
     for (const seconds of [31, 40]) step(world, seconds);
     end(world, world.runs[2], { status: "cancelled" });
     expect([world.lane.failures, world.summary()]).toEqual([
       2,
-      ["timed-out@10", "cancelled@20", "cancelled@30", "queued@40"],
+      ["timed-out@10", "timed-out@20", "cancelled@30", "queued@40"],
     ]);
+  });
+
+  test("a retry that an operator is cancelling is no failure, but one whose node has gone is", async () => {
+    const world = await laneOf("triggers: [{every: 10s}]\noverlap: replace\nretry: {attempts: 9, delay: 1s}");
+    step(world, 10);
+    end(world, world.runs[0], { status: "failed" });
+    step(world, 15);
+    world.ledger.change(world.runs[0], { cancel: "cancelled by ops" });
+    step(world, 20);
+    end(world, world.runs[0], { status: "cancelled" });
+    step(world, 21);
+    world.ledger.change(world.runs[1], { pinnedTo: "b" });
+    end(world, world.runs[1], { status: "failed" });
+    dropStranded(world.at(29_000), world.lane, ["a"], 5000);
+    expect([world.lane.failures, world.summary()]).toEqual([1, ["cancelled@10", "failed@20"]]);
   });
 
   test.each(["queue", "skip", "replace"])("%s neither drops nor stops an event", async (overlap) => {
