@@ -14,6 +14,7 @@ import { ActiveRuns } from "../runs/active.js";
 import { History } from "../runs/history.js";
 import type { Reach } from "../runs/offer.js";
 import type { Report } from "../runs/report.js";
+import { judged } from "../runs/results.js";
 import { Spool } from "../runs/spool.js";
 import type { Self } from "../scheduler/claims.js";
 import { Launcher } from "../scheduler/launch.js";
@@ -197,9 +198,9 @@ export class Engine {
     this.#active.stopWhere((attempt) => attempt.task.service, "cancelled", reason);
   }
 
-  #ended({ task, runId, number }: Attempt, { ended }: Report, duration: number): void {
+  #ended({ task, runId, number, trigger }: Attempt, { ended }: Report, duration: number): void {
     if (!ended) return;
-    const { status, reason } = ended.result;
+    const { status, reason } = judged(ended.result, trigger);
     const fields = { task: task.name, run: runId, attempt: number, status, duration: Math.round(duration) };
     const message = `${task.name} ${status} after ${formatDuration(duration, 2)}${reason ? `: ${reason}` : ""}`;
     this.parts.log[status === "succeeded" || status === "cancelled" ? "info" : "warn"](message, fields);

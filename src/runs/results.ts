@@ -39,11 +39,14 @@ export function cutOff(reason: string, steps: StepRecord[] | undefined): Attempt
 
 const attemptsOf = (run: Run): AttemptRecord[] => JSON.parse(run.attempts ?? "[]");
 
+/** A service is not meant to end. */
+export function judged(given: AttemptResult, trigger: string): AttemptResult {
+  const exited = trigger === "service" && given.status === "succeeded";
+  return exited ? { ...given, status: "failed", reason: "the service exited" } : given;
+}
+
 function meaningOf(given: AttemptResult, run: Run, previous: AttemptRecord | undefined): AttemptResult {
-  if (run.trigger === "service" && given.status === "succeeded") {
-    return { ...given, status: "failed", reason: "the service exited" };
-  }
-  if (given.status !== "cancelled" || run.cancel !== REPLACED || !previous) return given;
+  if (given.status !== "cancelled" || run.cancel !== REPLACED || !previous) return judged(given, run.trigger);
   // Otherwise a task whose retries outlast its interval could fail for ever, and never for good.
   const reason = `${previous.reason ?? previous.status}, and a newer firing replaced the retry`;
   return { ...given, status: previous.status, reason, exitCode: previous.exitCode ?? undefined };
@@ -126,5 +129,6 @@ export function tendService(ledger: Ledger, lane: Lane, task: Task): number | un
     }
   }
   if (wanted && lane.runs.length === 0) queueService(ledger, lane, "", 0);
-  return undefined;
+  // It may start later in this tick, and then give no reason to look at its lane again.
+  return wanted && lane.failures > 0 ? ledger.now + STABLE : undefined;
 }

@@ -5,6 +5,7 @@ import { fireDeploy, fireStartup, fireTimed } from "../../src/runs/firings.js";
 import { offer } from "../../src/runs/offer.js";
 import { conclude, cutOff, release, tendService } from "../../src/runs/results.js";
 import { dropStranded, runsInTurn } from "../../src/runs/turns.js";
+import { Claims } from "../../src/scheduler/claims.js";
 import { laneOf, T0 } from "./lane.js";
 
 const OWNER = { node: "a", owner: true };
@@ -290,6 +291,22 @@ describe("results", () => {
       delays.push(world.lane.runs[0].readyAt - world.ledger.now);
     }
     expect(delays).toEqual([1000, 2000, 4000, 1000, 2000]);
+  });
+
+  test("a service that restarts and then says nothing is looked at again, and has recovered", async () => {
+    const world = await laneOf("service: true");
+    const duty = { checkout: { revision: { tasks: new Map([["job", world.task]]), settings: { cluster: {} } } } };
+    Object.assign(duty, { generation: 1, lanes: new Map([["job/", world.task]]), starting: true, liveNodes: ["a"] });
+    const decide = (at) => {
+      const claims = new Claims(world.at(at - T0), { node: "a" }, duty, 1);
+      claims.decide("job/", false);
+      return claims.wakes.get("job/");
+    };
+    decide(T0);
+    end(world, world.runs[0], { status: "failed" });
+    const again = decide(T0 + 1000);
+    expect([world.summary(), again]).toEqual([["failed@0", "running@1"], T0 + 61_000]);
+    expect([decide(again), world.lane.failures]).toEqual([undefined, 0]);
   });
 });
 
