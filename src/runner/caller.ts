@@ -40,6 +40,7 @@ export class Caller {
   readonly #setup: ThreadSetup;
   readonly #capture: Capture;
   readonly #functions = new Map<string, TaskFunction>();
+  readonly #env = JSON.stringify(process.env);
   #run: Run | undefined;
   #spent = false;
 
@@ -73,6 +74,8 @@ export class Caller {
       });
       this.#run = undefined;
       this.#capture.end();
+      // The next task would get these variables, or have its rejections swallowed.
+      this.#spent ||= JSON.stringify(process.env) !== this.#env || process.listenerCount("unhandledRejection") > 0;
       if (this.#spent) this.#capture.post({ type: "spent" });
       const waited = performance.nodeTiming.idleTime - idleBefore > NOTABLE_WAIT;
       this.#capture.post({ type: "end", id: call.id, outcome, waited });
@@ -107,7 +110,10 @@ export class Caller {
       this.#spent = true;
       this.#capture.write("rota: ending the timers, connections or processes that the script left behind\n");
     }
-    return outcome;
+    const exitCode = Number(process.exitCode);
+    if (!exitCode) return outcome;
+    process.exitCode = 0;
+    return outcome.status === "succeeded" ? { ...failed(`the script set exit code ${exitCode}`), exitCode } : outcome;
   }
 
   async #load(key: string, action: ScriptAction | InlineAction): Promise<TaskFunction> {

@@ -37,7 +37,13 @@ export interface ThreadSetup {
   /** Load the transpiler before reporting idle, so that it does not count against a memory cap. */
   preload: boolean;
   /** Run this plain Bree job, instead of waiting for offers. */
-  plain?: { id: number; path: string; task: string };
+  plain?: PlainJob;
+}
+
+export interface PlainJob {
+  id: number;
+  path: string;
+  task: string;
 }
 
 export type Call = Pick<Order, "id" | "action" | "facts">;

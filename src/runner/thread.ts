@@ -140,7 +140,7 @@ export class Thread<Job extends Work> {
     if (this.state !== "busy") return;
     if (Atomics.load(this.cells, Cell.spawned)) signalFamily(this.#markOf(id), [], "SIGTERM");
     if (this.#plain) this.worker?.postMessage("cancel");
-    else this.send({ type: "abort", id });
+    this.send({ type: "abort", id });
   }
 
   /** Ends the worker, then the processes of its job, and then the job. */

@@ -1,9 +1,8 @@
 // The Bree job behind every worker thread. It runs one plain job file, or calls exported functions one at a time.
-import Module from "node:module";
 import { workerData } from "node:worker_threads";
 import { Caller } from "./caller.js";
 import { Capture } from "./capture.js";
-import { isTypeScript } from "./protocol.js";
+import { runPlainJob } from "./plain-job.js";
 import { Cell, type ThreadSetup, type ToThread } from "./thread-protocol.js";
 import { typescriptLoader } from "./typescript.js";
 
@@ -16,15 +15,8 @@ if (setup.preload) typescriptLoader(undefined).transform({ source: "let ready: t
 Atomics.store(setup.cells, Cell.baseKilobytes, process.memoryUsage.rss() / 1024);
 capture.post({ type: "idle" });
 
-if (setup.plain) {
-  const { id, path, task } = setup.plain;
-  // What Bree gives a job whose `worker.workerData` is the task's `with`.
-  Object.assign(workerData, { job: { name: task, path, worker: { workerData: values } } }, values);
-  process.argv[1] = path;
-  capture.begin({ id, task });
-  if (isTypeScript(path)) void typescriptLoader(setup.cache).import(path);
-  else setImmediate(() => Module.runMain(path));
-} else {
+if (setup.plain) runPlainJob(setup, setup.plain, values, capture);
+else {
   const caller = new Caller(setup, capture);
   setup.port.on("message", (message: ToThread) => {
     if (message.type === "offer") void caller.runOffer(JSON.parse(message.calls));

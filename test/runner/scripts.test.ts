@@ -62,6 +62,7 @@ test.each([
   ["throw { code: 7 }", "code: 7"],
   ["syntax error", "Unexpected"],
   ["process.exit(0)", "exited with code 0"],
+  ["process.exitCode = 4", "set exit code 4"],
   ['setTimeout(() => { throw new Error("late") }, 20)', "late"],
   ['Promise.reject(new Error("loose"))', "loose"],
   ["const a = {}; a.a = a; return a", "circular"],
@@ -137,6 +138,19 @@ test.each(['throw new Error("old")', "process.exit(3)"])("a leftover timer's %s 
     }
   });
   await Promise.all(lanes);
+});
+
+test.each([
+  'process.env.A = "changed"',
+  "delete process.env.A",
+  'process.env = { A: "changed" }',
+  'process.on("unhandledRejection", () => {})',
+])("%s does not reach the next task", async (code) => {
+  const { finish } = await setUp();
+  const more = { env: { A: "given" } };
+  expect(await finish(inline(code), more)).toMatchObject({ status: "succeeded", log: "" });
+  const next = await finish(inline('ctx.log(process.env.A); Promise.reject(new Error("loose"))'), more);
+  expect(next).toMatchObject({ status: "failed", log: expect.stringMatching(/^given\n/) });
 });
 
 test("all kinds of output land on the right run, in order", async () => {
@@ -220,6 +234,11 @@ test.each([
   ["a.mjs", 'await null; console.log("esm");', { status: "succeeded", log: "esm\n" }],
   ["a.ts", "const n: number = 1; console.log(n);", { status: "succeeded", log: "1\n" }],
   ["a.js", `${THREADS} parentPort.postMessage("hello"); process.exit(0);`, { status: "succeeded", log: "hello\n" }],
+  ["a.ts", "if (require.main === module) console.log(1 as number);", { status: "succeeded", log: "1\n" }],
+  ["a.ts", '#!/usr/bin/env node\nimport "node:fs"; if (require.main === module) console.log(1);', { log: "1\n" }],
+  ["a.ts", "await new Promise(() => {});", { status: "failed", exitCode: 13 }],
+  ["a.ts", 'throw new Error("boom");', { status: "failed", reason: "boom" }],
+  ["a.js", `${THREADS} process.exitCode = 3; parentPort.postMessage("done");`, { status: "failed", exitCode: 3 }],
   ["a.js", 'console.log("x"); process.exit(2);', { status: "failed", exitCode: 2, log: "x\n" }],
   ["a.js", 'setTimeout(() => { throw new Error("boom"); }, 1);', { status: "failed", reason: "boom" }],
 ])("a plain Bree job, each time afresh: %s %s", async (file, source, expected) => {
@@ -241,6 +260,27 @@ test("a plain service has a process of its own and hears cancel", async () => {
   job.stop();
   expect(await job.result).toMatchObject({ status: "stopped", log: "up\ncancel\n" });
   expect(isAlive(worker.pid)).toBe(false);
+});
+
+test.each(["process.exit(0)", 'process.kill(process.pid, "SIGTERM")'])(
+  "a plain job hears a stop as SIGTERM too, and its %s harms no other run",
+  async (last) => {
+    const source = `process.once("SIGTERM", () => { console.log("flushed"); ${last} });
+      setInterval(() => {}, 99); console.log("up");`;
+    const { start, finish } = await setUp({ "a.js": source });
+    const [job, neighbour] = [start(script("a.js", { plain: true }), { grace: 999_000 }), start(inline(UNTIL_GO))];
+    await Promise.all([job.printed("up"), neighbour.printed("up")]);
+    job.stop();
+    expect(await job.result).toMatchObject({ status: "stopped", log: "up\nflushed\n" });
+    await finish(GO);
+    expect((await neighbour.result).status).toBe("succeeded");
+  },
+);
+
+test("loading TypeScript does not cost a worker its next job", async () => {
+  const { finish } = await setUp({ "a.ts": `export default (): string => { ${THREAD} };` });
+  const seen = new Set();
+  await expect.poll(async () => seen.size === seen.add((await finish(script("a.ts"))).output).size).toBe(true);
 });
 
 test.each([
