@@ -31,7 +31,7 @@ function quantity(limits: Fields, key: string): number | undefined {
 }
 
 /** Variables, and the `$(NAME)` references to them that Kubernetes fills in. */
-function readVariables(container: Fields, { notes, obstacles }: Remarks) {
+function readVariables(container: Fields, secretPrefix: string, { notes, obstacles }: Remarks) {
   const values = new Map<string, string>();
   const secrets = new Map<string, { secret: string }>();
   let budget = 2 ** 20;
@@ -52,7 +52,7 @@ function readVariables(container: Fields, { notes, obstacles }: Remarks) {
     secrets.delete(name);
     if (from.keys.includes("secretKeyRef")) {
       const reference = from.map("secretKeyRef");
-      const secret = `${reference.required("name")}-${reference.required("key")}`.replaceAll(".", "-");
+      const secret = `${secretPrefix}${reference.required("name")}-${reference.required("key")}`.replaceAll(".", "-");
       secrets.set(name, { secret });
       notes.push(`${name} needs the secret ${secret} on the node`);
     } else if (from.keys.length > 0) {
@@ -78,10 +78,15 @@ function securityFlags(own: Fields, pod: Fields): (string | false)[] {
   ];
 }
 
-export function dockerRun(container: Fields, pod: Fields, remarks: Remarks): Pick<TaskFile, "run" | "env"> {
+export function dockerRun(
+  container: Fields,
+  pod: Fields,
+  secretPrefix: string,
+  remarks: Remarks,
+): Pick<TaskFile, "run" | "env"> {
   const image = container.required("image");
   if (!/^\w\S*$/.test(image)) throw new UserError(`${container.path}.image must name an image`);
-  const { values, secrets, expand } = readVariables(container, remarks);
+  const { values, secrets, expand } = readVariables(container, secretPrefix, remarks);
   const [entrypoint, ...command] = container.texts("command").map(expand);
   const limits = container.map("resources").map("limits");
   const [memory, cpus] = [quantity(limits, "memory"), quantity(limits, "cpu")];

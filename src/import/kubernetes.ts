@@ -66,13 +66,16 @@ function jobOf(name: string, metadata: Fields, spec: Fields, options: Kubernetes
   const deadline = job.count("activeDeadlineSeconds");
   if (deadline && retries) notes.push("activeDeadlineSeconds became timeout, which limits each attempt, not their sum");
   const labels = labelsOf(pod.map("nodeSelector"), options.node ?? pod.text("nodeName"), notes);
+  // Jobs and secrets in different namespaces may have the same name.
+  const namespace = metadata.text("namespace") ?? "default";
+  const prefix = namespace === "default" ? "" : `${namespace}-`;
   const annotations = metadata.map("annotations");
   const task: TaskFile = {
     description: annotations.text("kubernetes.io/description") ?? annotations.text("description"),
     enabled: spec.flag("suspend") ? false : undefined,
     triggers: [triggerOf(schedule)],
     timezone: zone ?? options.timezone,
-    ...dockerRun(container, pod, { notes, obstacles }),
+    ...dockerRun(container, pod, prefix, { notes, obstacles }),
     placement: Object.keys(labels).length > 0 ? { labels } : undefined,
     timeout: seconds(deadline ?? pod.count("activeDeadlineSeconds")),
     grace: seconds(pod.count("terminationGracePeriodSeconds") ?? 30),
@@ -85,7 +88,7 @@ function jobOf(name: string, metadata: Fields, spec: Fields, options: Kubernetes
   const [essential, lesser] = [true, false].map((wanted) => unread.filter((key) => ESSENTIAL.test(key) === wanted));
   if (essential?.length) obstacles.push(`it depends on the cluster for ${essential.join(", ")}`);
   if (lesser?.length) notes.push(`left out: ${lesser.join(", ")}`);
-  return { name, place: `CronJob ${name}`, task, notes, obstacles };
+  return { name: prefix + name, place: `CronJob ${name}`, task, notes, obstacles };
 }
 
 export function fromKubernetes(text: string, options: KubernetesOptions): Imported {

@@ -91,3 +91,18 @@ test("a Helm template and a wrong type are refused with their place", () => {
     /CronJob job: .*containers\[0\]\.args must be/,
   );
 });
+
+test("jobs and secrets of different namespaces stay apart", () => {
+  const env = [{ name: "DB", valueFrom: { secretKeyRef: { name: "db", key: "url" } } }];
+  const purge = (namespace) => ({
+    ...cronJob("purge", { container: { env } }),
+    metadata: { name: "purge", namespace },
+  });
+  expect(
+    convert(...["staging", "prod", "default"].map(purge)).map(({ name, task }) => [name, task.env.DB.secret]),
+  ).toEqual([
+    ["staging-purge", "staging-db-url"],
+    ["prod-purge", "prod-db-url"],
+    ["purge", "db-url"],
+  ]);
+});
