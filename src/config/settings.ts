@@ -142,6 +142,18 @@ function read(typed: SettingsFile, whole: boolean, report: Report): Context {
 const valueAt = (data: unknown, path: Path): unknown =>
   path.reduce((part, key) => (typeof part === "string" ? part : (part as Record<string, unknown>)?.[key]), data);
 
+/** While any fleet calls a monitor, it stays quiet about all the others. A secret can differ between them. */
+function checkSharedHeartbeat({ heartbeat, environments = {} }: SettingsFile, report: Report): void {
+  const urlOf = (typed: SettingsFile["heartbeat"]) => (typeof typed === "string" ? typed : typed?.url);
+  const sharing = Object.keys(environments).filter((name) => !urlOf(environments[name]?.heartbeat));
+  if (!urlOf(heartbeat) || sharing.length < 2) return;
+  report
+    .at("heartbeat")
+    .error(
+      `${sharing.join(" and ")} would call one monitor, and hide each other's outages: set heartbeat under environments`,
+    );
+}
+
 /** `whole` is false when parts of the file could not be read. */
 export function readSettings(
   typed: SettingsFile,
@@ -150,6 +162,7 @@ export function readSettings(
   report: Report,
 ): Context {
   const overrides = environment === undefined ? undefined : typed.environments?.[environment];
+  checkSharedHeartbeat(typed, report);
   const findings: Finding[] = [];
   const context = read(
     merge(typed, overrides as SettingsFile),

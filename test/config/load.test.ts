@@ -203,3 +203,14 @@ test("rota next, on a host in another zone", async () => {
   expect(JSON.parse((await next()).stdout)).toEqual([first]);
   expect((await next("--count", "x")).code).toBe(2);
 });
+
+test.each([
+  ["heartbeat: https://example.com/up\nenvironments: { live: {}, test: {} }", 1],
+  ["heartbeat: https://example.com/up\nenvironments: { live: {}, test: { heartbeat: https://example.com/test } }", 0],
+  ["heartbeat: { secret: monitor }\nenvironments: { live: {}, test: {} }", 0],
+])("environments cannot share a monitor: %j", async (settings, count) => {
+  const { problems } = await validateTree(treeOf({ "rota.yaml": settings, "tasks.d/a.yaml": "run: x" }));
+  expect(problems.map(({ message }) => message)).toEqual(
+    Array(count).fill(expect.stringContaining("live and test would")),
+  );
+});
