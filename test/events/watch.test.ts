@@ -63,8 +63,9 @@ test("a growing file waits until it stops", async () => {
 
 test("the folder may come later and be replaced, and its files are not gone while it is away", async () => {
   const dir = tempDir();
-  const { until, gone } = watching(dir, "spool/in/*");
+  const { until, gone, log } = watching(dir, "spool/in/*");
   const other = watching(dir, "tick");
+  await expect.poll(() => log.warn.mock.calls[0]?.[1].reason).toBe(`there is no folder ${dir}/spool/in`);
   writeFiles(dir, { "spool/in/a": "" });
   await until(["spool/in/a"]);
   renameSync(join(dir, "spool"), join(dir, "old"));
