@@ -185,7 +185,7 @@ test("a run that is pinned to a lost node does not hold up its task", async () =
   await expect.poll(() => marks("job")).toHaveLength(1);
   await b.stop("SIGKILL");
   await a.cli("run", "job");
-  await expect.poll(() => a.runs("job")).toMatchObject([{ status: "succeeded" }, { status: "cancelled" }]);
+  await expect.poll(() => a.runs("job")).toMatchObject([{ status: "succeeded" }, { status: "interrupted" }]);
 });
 
 test("a node that comes back and cannot apply any commit does not keep its dead runs running", async () => {
