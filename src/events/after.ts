@@ -92,9 +92,10 @@ export class AfterTriggers {
     const lagging = tx.shared && (await readFleet(tx)).generation > generation;
     // A node that lags knows only the followers that have not changed since. It leaves the rest to another.
     const known = (task: string): boolean => {
+      if (!lagging) return true;
       // Lanes that were replaced while this transaction waited for them are missing from the ledger.
-      const lanes = revision.tasks.has(task) ? ledger.lanesOf(task) : [];
-      return !lagging || (lanes.length > 0 && lanes.every((lane) => lane.generation <= generation));
+      const lanes = ledger.lanesOf(task);
+      return revision.tasks.has(task) && lanes.length > 0 && lanes.every((lane) => lane.generation <= generation);
     };
 
     if (!lagging) await this.#takeOver(await takeHandovers(tx, handovers));
@@ -102,8 +103,9 @@ export class AfterTriggers {
     for (const outcome of finished) {
       const followers = followersOf(revision, outcome.run.task).filter(({ name }) => known(name));
       for (const follower of followers) this.#tell(follower, outcome);
+      if (!lagging) continue;
       const told = followers.map(({ name }) => name);
-      if (lagging) ledger.handOver(outcome.run, told, JSON.stringify(outcome.output).length);
+      ledger.handOver(outcome.run, told, JSON.stringify(outcome.output).length);
     }
     if (this.#joins.size > 0) await saveLedger(tx, ledger);
     for (const join of this.#joins.values()) {
@@ -114,15 +116,17 @@ export class AfterTriggers {
   }
 
   async #takeOver(rows: HandoverRow[]): Promise<void> {
-    const wanted = rows.filter((row) => untold(this.revision, row).length > 0);
+    const wanted = rows
+      .map((row) => ({ runId: row.runId, followers: untold(this.revision, row) }))
+      .filter(({ followers }) => followers.length > 0);
     const ids = wanted.map(({ runId }) => runId);
     const runs = new Map((await runStates(this.tx, ids)).map((run) => [run.id, run]));
     const payloads = await runPayloads(this.tx, ids);
-    for (const row of wanted) {
-      const run = runs.get(row.runId);
+    for (const { runId, followers } of wanted) {
+      const run = runs.get(runId);
       if (!run) continue;
       const output = JSON.parse(payloads.get(run.id)?.output ?? "null");
-      for (const task of untold(this.revision, row)) this.#tell(task, { run, output });
+      for (const task of followers) this.#tell(task, { run, output });
     }
   }
 
